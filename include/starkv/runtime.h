@@ -1,0 +1,78 @@
+/* The runtime: worker threads, and the connection to the other ranks. */
+#ifndef STARKV_RUNTIME_H
+#define STARKV_RUNTIME_H
+
+#include <starkv/base.h>
+
+/* All schedules give the same bits. The last two exist to measure what the first one gains. */
+typedef enum skv_schedule {
+    SKV_SCHEDULE_DEFAULT = 0,  /* STARKV_SCHEDULE, or else priority */
+    SKV_SCHEDULE_PRIORITY = 1, /* a larger priority goes first */
+    SKV_SCHEDULE_FIFO = 2,     /* priorities are ignored */
+    SKV_SCHEDULE_SERIAL = 3    /* no overlap: store operations start when a wait has to block,
+                                  and that wait lasts until all of them have ended */
+} skv_schedule;
+
+typedef enum skv_mpi_use {
+    SKV_MPI_AUTO = 0, /* if the caller has initialised MPI or an MPI launcher started the process */
+    SKV_MPI_NEVER = 1, /* this process is rank 0 of 1 */
+    SKV_MPI_ALWAYS = 2
+} skv_mpi_use;
+
+typedef struct skv_runtime_options {
+    size_t size;
+    /* CPU workers. Default: one for each core in this rank's share of its CPU set. */
+    int workers;
+    skv_schedule schedule;
+    /* The longest wait for another rank. Default: STARKV_TIMEOUT, or else 300. */
+    double timeout_seconds;
+    skv_mpi_use mpi;
+    /* Nonzero: the runtime's threads may run anywhere in the process's CPU set. */
+    int no_binding;
+    /* Points to the MPI_Comm of the job, which is duplicated. Default: MPI_COMM_WORLD. */
+    const void *mpi_comm;
+    /* One of StarPU's own policies, by name. Default: STARPU_SCHED, or else StarKV's policy. */
+    const char *starpu_policy;
+} skv_runtime_options;
+
+/* Starts a runtime; every rank of the communicator must call it.
+ *
+ * A StarPU that is already running is adopted as it is, and `workers`, `no_binding` and
+ * `starpu_policy` then have no effect on it. So is an MPI that the caller has initialised, which
+ * must provide MPI_THREAD_MULTIPLE. An MPI that StarKV initialises is finalised when the process
+ * exits, provided that every runtime was destroyed without a communication failure. */
+SKV_API skv_status skv_runtime_create(const skv_runtime_options *options, skv_runtime **runtime);
+
+/* Waits for all work, destroys the stores and tensors that remain, and waits for the other ranks.
+ * Returns a failure that no wait has reported. The runtime is gone whatever the result, except
+ * inside a task, where the call is refused. Null is allowed. */
+SKV_API skv_status skv_runtime_destroy(skv_runtime *runtime);
+
+/* Waits until no task or store operation is pending. Returns the first failure that no wait has
+ * reported yet, and counts the later ones as reported. */
+SKV_API skv_status skv_wait_all(skv_runtime *runtime);
+
+/* Applies to work submitted from now on. */
+SKV_API skv_status skv_runtime_set_schedule(skv_runtime *runtime, skv_schedule schedule);
+
+typedef struct skv_runtime_info {
+    size_t size;
+    int rank;
+    int ranks;
+    int workers;
+    skv_schedule schedule;
+    double timeout_seconds;
+    const char *starpu_policy; /* valid as long as the runtime */
+    const char *cpus;          /* where the runtime's threads may run, such as "0-3"; likewise */
+    /* This rank's traffic since the runtime started. */
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    uint64_t messages_sent;
+    uint64_t packets_sent; /* small messages for one rank share a packet */
+    uint64_t window_bytes; /* the most unconfirmed bytes now allowed towards any one rank */
+} skv_runtime_info;
+
+/* Fills `info`, whose `size` the caller has set. */
+SKV_API skv_status skv_runtime_describe(skv_runtime *runtime, skv_runtime_info *info);
+
+#endif

@@ -1,0 +1,215 @@
+/* Stores and their operations. An operation is queued and the call returns; it blocks only while
+ * one of its keys has more than a thousand operations pending.
+ *
+ * In a distributed store every rank makes every change to a key (all but pull are changes), in the
+ * same order for that key. The nth changes of all ranks form a round. Different keys may come in
+ * different orders on different ranks. */
+#ifndef STARKV_STORE_H
+#define STARKV_STORE_H
+
+#include <starkv/base.h>
+#include <starkv/optimizer.h>
+#include <starkv/tensor.h>
+
+/* ---- Keys ---- */
+
+#define SKV_MAX_KEY_LENGTH 1024
+
+/* A string, or an integer if `name` is null. 3 and "3" are different keys. Calls copy the name. */
+typedef struct skv_key {
+    const char *name;
+    int64_t number;
+} skv_key;
+
+static inline skv_key skv_key_int(int64_t number)
+{
+    skv_key key = {NULL, number};
+    return key;
+}
+
+/* A name has 1 to SKV_MAX_KEY_LENGTH bytes; calls refuse any other, and null. */
+static inline skv_key skv_key_str(const char *name)
+{
+    skv_key key = {name ? name : "", 0};
+    return key;
+}
+
+/* One item of a list. Repeat a key to give it several values or outputs. */
+typedef struct skv_entry {
+    skv_key key;
+    skv_tensor *tensor;
+} skv_entry;
+
+/* ---- Stores ---- */
+
+/* As `slice_bytes`: the whole key is one slice. */
+#define SKV_UNSLICED (-1)
+
+typedef struct skv_store_options {
+    size_t size;
+    /* Keys are cut into slices of at most this size, but at least one element. A slice is the unit
+     * of ownership and of work. Default: 256 KiB. */
+    int64_t slice_bytes;
+} skv_store_options;
+
+/* `type` is "local", "device", "dist_sync", or another of MXNet's names for these, in any case.
+ * All ranks create and destroy their distributed stores in the same order; both calls wait for the
+ * other ranks. */
+SKV_API skv_status skv_store_create(skv_runtime *runtime, const char *type,
+                                    const skv_store_options *options, skv_store **store);
+
+/* Drops an open step, waits as skv_store_wait() does, and serves this rank's slices until every
+ * rank has called it. The store is gone whatever the result, except inside a task, where the call
+ * is refused. Null is allowed. */
+SKV_API skv_status skv_store_destroy(skv_store *store);
+
+/* The type as it was given, in lower case. A single-process store is rank 0 of 1. For a null store
+ * these give null, -1 and 0. */
+SKV_API const char *skv_store_type(const skv_store *store);
+SKV_API int skv_store_rank(const skv_store *store);
+SKV_API int skv_store_size(const skv_store *store);
+
+/* Waits for this rank's operations on the store. Returns the first of their failures that no wait
+ * has reported yet, and counts the later ones as reported. */
+SKV_API skv_status skv_store_wait(skv_store *store);
+
+/* As skv_store_wait(), and then waits until every rank has got that far. */
+SKV_API skv_status skv_barrier(skv_store *store);
+
+/* ---- Creating, inspecting and removing keys ---- */
+
+typedef struct skv_key_options {
+    size_t size;
+    int64_t slice_bytes; /* default: the store's */
+} skv_key_options;
+
+/* Creates a key with the shape and element type of `value`, and a copy of rank 0's contents. If
+ * ranks describe it differently, this and all later operations on it fail until it is deleted. */
+SKV_API skv_status skv_init(skv_store *store, skv_key key, skv_tensor *value,
+                            const skv_key_options *options);
+SKV_API skv_status skv_init_many(skv_store *store, const skv_entry *values, size_t count,
+                                 const skv_key_options *options);
+
+/* Removes a key and its optimizer state. The name is free at once. */
+SKV_API skv_status skv_delete(skv_store *store, skv_key key);
+
+typedef struct skv_key_info {
+    size_t size;
+    skv_dtype dtype;
+    int ndim;
+    int64_t shape[SKV_MAX_DIMS];
+    int64_t elements;
+    int64_t slices;
+} skv_key_info;
+
+/* Fills `info`, whose `size` the caller has set. Does not wait. */
+SKV_API skv_status skv_describe(skv_store *store, skv_key key, skv_key_info *info);
+
+/* The keys: integers in ascending order, then strings in byte order. The list is a copy; free it
+ * with skv_keys_free(). */
+SKV_API skv_status skv_keys(skv_store *store, skv_key **keys, size_t *count);
+SKV_API void skv_keys_free(skv_key *keys);
+
+/* ---- Moving data ----
+ *
+ * A value has the key's shape and element type. An output has the key's shape and any element
+ * type. In a list form all values are read before any output is written, a tensor named as an
+ * output more than once gets the last entry's result, and an empty list does nothing. */
+
+/* In place of a pushed value: this rank has no gradient in this round. It counts as zeros; if no
+ * rank has one, the key is not updated. */
+#define SKV_NO_GRADIENT (skv_no_gradient())
+SKV_API skv_tensor *skv_no_gradient(void);
+
+/* Sums the key's values in list order, then the ranks' sums in rank order; float16 and bfloat16 are
+ * summed in float32. The optimizer or updater is applied to the total; with neither, the total
+ * replaces the stored value. */
+SKV_API skv_status skv_push(skv_store *store, skv_key key, skv_tensor *value, int priority);
+SKV_API skv_status skv_push_many(skv_store *store, const skv_entry *values, size_t count,
+                                 int priority);
+
+/* Copies the value that follows from this rank's last change to the key. */
+SKV_API skv_status skv_pull(skv_store *store, skv_key key, skv_tensor *out, int priority);
+SKV_API skv_status skv_pull_many(skv_store *store, const skv_entry *outs, size_t count,
+                                 int priority);
+
+/* A push and then a pull, in one round trip. Null for `out` or `outs` means in place: each value
+ * gets the result. */
+SKV_API skv_status skv_pushpull(skv_store *store, skv_key key, skv_tensor *value, skv_tensor *out,
+                                int priority);
+SKV_API skv_status skv_pushpull_many(skv_store *store, const skv_entry *values, size_t value_count,
+                                     const skv_entry *outs, size_t out_count, int priority);
+
+/* Stores rank `root`'s value, past the optimizer, and pulls it. Creates the key if there is none.
+ * Every rank gives one value for each key; those of the other ranks are not read. Null for `out`
+ * or `outs` means in place. */
+SKV_API skv_status skv_broadcast(skv_store *store, skv_key key, skv_tensor *value, skv_tensor *out,
+                                 int root, int priority);
+SKV_API skv_status skv_broadcast_many(skv_store *store, const skv_entry *values, size_t value_count,
+                                      const skv_entry *outs, size_t out_count, int root,
+                                      int priority);
+
+/* Stores rank 0's value in an existing key, past the optimizer, whose state is kept. */
+SKV_API skv_status skv_overwrite(skv_store *store, skv_key key, skv_tensor *value, int priority);
+
+/* A round that fails marks the key, on all ranks: later pulls and updates fail in the same way,
+ * until a value replaces the stored one. This change removes the mark and keeps what is stored.
+ * Where an updater failed, other slices of that round may have been updated. */
+SKV_API skv_status skv_clear_failure(skv_store *store, skv_key key);
+
+/* ---- Updates ----
+ *
+ * A store has one update rule, an optimizer or an updater or none, and a key may have its own in
+ * place of that. A push uses the rule in force when it is called. A round fails if ranks push with
+ * different rules. */
+
+/* Installs an optimizer with fresh state. Null removes the rule. */
+SKV_API skv_status skv_store_set_optimizer(skv_store *store, const skv_optimizer *optimizer);
+
+/* Change the settings of the store's optimizer, but not its kind, and keep its state. */
+SKV_API skv_status skv_store_set_hyperparameters(skv_store *store, const skv_optimizer *optimizer);
+SKV_API skv_status skv_store_set_learning_rate(skv_store *store, double learning_rate);
+
+/* One slice of one round. Later releases may add fields. */
+typedef struct skv_update {
+    size_t size;
+    skv_key key;
+    int64_t offset;       /* of the slice's first element in the key */
+    int64_t count;        /* elements */
+    const void *gradient; /* the round's total */
+    void *value;          /* to change in place */
+    skv_dtype dtype;      /* of both: the key's, but float32 for float16 and bfloat16 keys */
+    int rank;             /* the slice's owner, where the call runs */
+} skv_update;
+
+/* Runs on a worker of the slice's owner, perhaps for several slices at once. It must not wait. */
+typedef skv_status (*skv_updater)(const skv_update *update, void *user);
+
+/* Installs an updater. Null removes the rule. `user` must outlive the pushes that use it. */
+SKV_API skv_status skv_store_set_updater(skv_store *store, skv_updater updater, void *user);
+
+/* The same for one key. Null returns the key to the store's rule. */
+SKV_API skv_status skv_key_set_optimizer(skv_store *store, skv_key key,
+                                         const skv_optimizer *optimizer);
+SKV_API skv_status skv_key_set_hyperparameters(skv_store *store, skv_key key,
+                                               const skv_optimizer *optimizer);
+SKV_API skv_status skv_key_set_updater(skv_store *store, skv_key key, skv_updater updater,
+                                       void *user);
+
+/* ---- Steps ----
+ *
+ * Between begin and commit, pushes travel and are summed, but no key is updated: a pull gives the
+ * value from before, and the rounds of one key add up. The commit updates each key once, with the
+ * rule then in force, and then writes the outputs of the step's pushpulls. Each key goes at the
+ * highest priority of its pushes. Neither call waits. */
+
+typedef struct skv_commit_options {
+    size_t size;
+    /* Nonzero: drop the sums, and any failure among them. Outputs get the values from before. */
+    int64_t skip;
+} skv_commit_options;
+
+SKV_API skv_status skv_step_begin(skv_store *store);
+SKV_API skv_status skv_step_commit(skv_store *store, const skv_commit_options *options);
+
+#endif
