@@ -1,0 +1,54 @@
+# One Makefile for the whole tree. Each folder adds its files in a local.mk.
+
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -I$(top_srcdir) -I$(top_srcdir)/include -I$(top_builddir) -D_GNU_SOURCE \
+	$(DEPENDENCY_CPPFLAGS)
+AM_CFLAGS = $(EXACT_CFLAGS) $(WARNING_CFLAGS) -pthread
+
+bin_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+check_LTLIBRARIES =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart tools/lint tools/testhosts
+
+include_HEADERS = include/starkv.h
+pkginclude_HEADERS = \
+	include/starkv/base.h \
+	include/starkv/optimizer.h \
+	include/starkv/runtime.h \
+	include/starkv/starpu.h \
+	include/starkv/store.h \
+	include/starkv/task.h \
+	include/starkv/tensor.h
+pkgconfig_DATA = starkv.pc
+
+# All of the library's code. Tests link it to reach the hidden skv__ names.
+noinst_LTLIBRARIES = libcore.la
+libcore_la_SOURCES =
+libcore_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+libcore_la_LIBADD = $(STARPU_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -lpthread
+
+lib_LTLIBRARIES = libstarkv.la
+libstarkv_la_SOURCES =
+libstarkv_la_LIBADD = libcore.la
+libstarkv_la_LDFLAGS = -version-info $(LIBRARY_VERSION) -export-symbols-regex '^skv_[^_]'
+
+# The OMPI and PRTE settings let Open MPI 4 and 5 run as root and with more ranks than cores.
+AM_TESTS_ENVIRONMENT = \
+	export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
+		MPIEXEC='$(MPIEXEC)' \
+		OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+		OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe;
+
+include runtime/local.mk
+include ops/local.mk
+include ops/kernels/local.mk
+include tools/local.mk
+include examples/local.mk
+include tests/local.mk
+include tests/kernels/local.mk
+include tests/programs/local.mk
+include tests/build/local.mk

@@ -1,0 +1,79 @@
+AC_PREREQ([2.69])
+AC_INIT([StarKV], [0.1.0], [], [starkv])
+AC_CONFIG_SRCDIR([include/starkv.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+# libtool's CURRENT:REVISION:AGE. It follows the binary interface, not the release number.
+AC_SUBST([LIBRARY_VERSION], [0:0:0])
+
+AC_PROG_CC
+AM_PROG_AR
+LT_INIT([disable-static])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG],
+  [m4_fatal([pkg-config's Autoconf macros were not found. On Debian, install pkg-config.])])
+PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [SKV_MISSING([pkg-config], [pkg-config])])
+PKG_INSTALLDIR
+
+# Dependencies
+
+AC_SEARCH_LIBS([sqrt], [m])
+SKV_REQUIRE_MODULE([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
+SKV_REQUIRE_MODULE([STARPU], [starpu-1.4 starpu-1.3], [StarPU 1.4 or 1.3], [libstarpu-dev])
+SKV_REQUIRE_MODULE([ZLIB], [zlib], [zlib], [zlib1g-dev])
+SKV_FIND_MPI
+SKV_OPTIONAL_MODULE([CUNIT], [cunit], [CUnit], [libcunit1-dev], [the unit tests])
+SKV_OPTIONAL_MODULE([BLAS], [openblas], [OpenBLAS], [libopenblas-dev],
+  [the mlp example and the benchmarks])
+
+SKV_SYSTEM_INCLUDES([DEPENDENCY_CPPFLAGS],
+  [$STARPU_CFLAGS $HWLOC_CFLAGS $MPI_CFLAGS $ZLIB_CFLAGS $CUNIT_CFLAGS $BLAS_CFLAGS])
+
+AC_ARG_WITH([fashion-mnist],
+  [AS_HELP_STRING([--with-fashion-mnist=DIR],
+    [where the examples look for Fashion-MNIST @<:@/usr/share/datasets/fashion-mnist@:>@])])
+AS_CASE([$with_fashion_mnist],
+  [''|yes|no], [with_fashion_mnist=/usr/share/datasets/fashion-mnist])
+AC_DEFINE_UNQUOTED([FASHION_MNIST_DIR], ["$with_fashion_mnist"],
+  [The folder that holds Fashion-MNIST's four files.])
+AS_IF([test -d "$with_fashion_mnist"],
+  [fashion_mnist_summary=$with_fashion_mnist],
+  [fashion_mnist_summary="not in $with_fashion_mnist (Debian package dataset-fashion-mnist)"])
+
+# Compiler flags. These come last, so that -Werror and the sanitizers disturb no check above.
+
+AC_SUBST([WARNING_CFLAGS],
+  ["-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes"])
+AC_ARG_ENABLE([werror],
+  [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])],
+  [], [enable_werror=no])
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+
+SKV_EXACT_ARITHMETIC
+SKV_SANITIZERS
+
+AC_CONFIG_FILES([Makefile starkv.pc])
+AC_OUTPUT
+
+AS_IF([test "$silent" != yes], [cat <<SUMMARY
+
+StarKV $PACKAGE_VERSION
+  prefix          $prefix
+  compiler        $CC $CFLAGS
+  -Werror         $enable_werror
+  sanitizers      $enable_sanitizers
+  StarPU          $STARPU_SUMMARY
+  hwloc           $HWLOC_SUMMARY
+  MPI             $MPI_SUMMARY
+  zlib            $ZLIB_SUMMARY
+  OpenBLAS        $BLAS_SUMMARY
+  CUnit           $CUNIT_SUMMARY
+  Fashion-MNIST   $fashion_mnist_summary
+
+SUMMARY
+])
