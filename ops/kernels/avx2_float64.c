@@ -1,0 +1,22 @@
+#include "ops/kernels/set.h"
+
+#ifdef SKV__HAVE_AVX2
+
+#include <immintrin.h>
+
+typedef double skv__real;
+typedef __m256d skv__lanes;
+#define SKV__FORMULA SKV__AVX2 static inline
+#include "ops/kernels/loops.h"
+
+SKV__AVX2 void skv__avx2_add_float64(void *sum, const void *left, const void *right, size_t count)
+{
+    add_arrays(sum, left, right, count);
+}
+
+SKV__AVX2 void skv__avx2_update_float64(const struct skv__update *update)
+{
+    update_arrays(update);
+}
+
+#endif

@@ -1,0 +1,22 @@
+#include "ops/kernels/set.h"
+
+#ifdef SKV__HAVE_NEON
+
+#include <arm_neon.h>
+
+typedef double skv__real;
+typedef float64x2_t skv__lanes;
+#define SKV__FORMULA static inline
+#include "ops/kernels/loops.h"
+
+void skv__neon_add_float64(void *sum, const void *left, const void *right, size_t count)
+{
+    add_arrays(sum, left, right, count);
+}
+
+void skv__neon_update_float64(const struct skv__update *update)
+{
+    update_arrays(update);
+}
+
+#endif

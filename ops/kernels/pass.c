@@ -1,0 +1,159 @@
+/* A pass finishes one block before it starts the next, so each array comes from memory once.
+ * Within a block every source is read before `value` is written, which is what allows aliases. */
+#include "ops/kernels/set.h"
+
+#include <string.h>
+
+/* The elements in hand, and the kernels for them. */
+struct span {
+    const struct skv__kernel_set *set;
+    size_t first;
+    size_t count;
+};
+
+static struct span span_from(const struct skv__kernel_set *set, size_t first, size_t end)
+{
+    size_t left = end - first;
+    if (left >= SKV__BLOCK_COUNT)
+        return (struct span){set, first, SKV__BLOCK_COUNT};
+    if (left >= SKV__COUNT_MULTIPLE)
+        return (struct span){set, first, left - left % SKV__COUNT_MULTIPLE};
+    return (struct span){&skv__reference_kernels, first, left};
+}
+
+static struct skv__source source_in(struct span span, struct skv__source whole)
+{
+    const char *start = (const char *)whole.data + span.first * skv_dtype_size(whole.dtype);
+    return (struct skv__source){start, whole.dtype};
+}
+
+static struct skv__target target_in(struct span span, struct skv__target whole)
+{
+    char *start = (char *)whole.data + span.first * skv_dtype_size(whole.dtype);
+    return (struct skv__target){start, whole.dtype};
+}
+
+static struct skv__source as_source(struct skv__target target)
+{
+    return (struct skv__source){target.data, target.dtype};
+}
+
+/* A source's span in the sum type: where it lies if it has that type, otherwise in `scratch`. */
+static const void *term_in(struct span span, struct skv__source whole, union skv__block *scratch)
+{
+    struct skv__source source = source_in(span, whole);
+    struct skv__target widened = {scratch, skv__sum_type(source.dtype)};
+
+    if (source.dtype == widened.dtype)
+        return source.data;
+    skv__convert_block(span.set, widened, source, span.count);
+    return scratch;
+}
+
+/* Returns where the sum is. Only the last addition writes `total`, so it may be a source. */
+static const void *sum_sources(const struct skv__pass *pass, struct span span, void *total,
+                               union skv__block *partial, union skv__block *scratch)
+{
+    skv__add_kernel *add = span.set->add[skv__sum_type(pass->value.dtype)];
+    const void *sum = term_in(span, pass->sources[0], partial);
+
+    for (size_t i = 1; i < pass->source_count; i++) {
+        void *next = i + 1 == pass->source_count ? total : partial;
+        add(next, sum, term_in(span, pass->sources[i], scratch), span.count);
+        sum = next;
+    }
+    return sum;
+}
+
+static void update_weights(const struct skv__pass *pass, struct span span,
+                           struct skv__target weights, const void *gradients)
+{
+    struct skv__update update = {
+        .optimizer = pass->optimizer,
+        .step = pass->step,
+        .count = span.count,
+        .weights = weights.data,
+        .gradients = gradients,
+    };
+    int state_arrays = skv__state_arrays(pass->optimizer);
+
+    for (int i = 0; i < state_arrays; i++)
+        update.state[i] = target_in(span, (struct skv__target){pass->state[i], weights.dtype}).data;
+    span.set->update[weights.dtype](&update);
+}
+
+static void compute_value(const struct skv__pass *pass, struct span span, struct skv__target value)
+{
+    union skv__block partial;
+    union skv__block scratch;
+    skv_dtype sum_type = skv__sum_type(value.dtype);
+    bool is_narrow = value.dtype != sum_type;
+    struct skv__target wide = {is_narrow ? (void *)&scratch : value.data, sum_type};
+
+    if (pass->optimizer) {
+        const void *gradients = sum_sources(pass, span, &partial, &partial, &scratch);
+        skv__convert_block(span.set, wide, as_source(value), span.count);
+        update_weights(pass, span, wide, gradients);
+    } else {
+        sum_sources(pass, span, wide.data, &partial, &scratch);
+    }
+    skv__convert_block(span.set, value, as_source(wide), span.count);
+}
+
+void skv__run_pass(const struct skv__pass *pass)
+{
+    /* A lone source skips the sum type, which keeps even the bits of a signalling NaN. */
+    bool is_copy = pass->source_count == 1 && !pass->optimizer;
+
+    if (is_copy && pass->copy_count == 0) {
+        skv__convert(pass->value, pass->sources[0], pass->count);
+        return;
+    }
+    if (is_copy && pass->copy_count == 1 && pass->value.data == pass->sources[0].data) {
+        skv__convert(pass->copies[0], pass->sources[0], pass->count);
+        return;
+    }
+
+    const struct skv__kernel_set *set = skv__active_kernels();
+    for (size_t done = 0; done < pass->count;) {
+        struct span span = span_from(set, done, pass->count);
+        struct skv__target value = target_in(span, pass->value);
+
+        if (is_copy)
+            skv__convert_block(span.set, value, source_in(span, pass->sources[0]), span.count);
+        else
+            compute_value(pass, span, value);
+        for (size_t i = 0; i < pass->copy_count; i++)
+            skv__convert_block(span.set, target_in(span, pass->copies[i]), as_source(value),
+                               span.count);
+        done += span.count;
+    }
+}
+
+void skv__convert(struct skv__target target, struct skv__source source, size_t count)
+{
+    /* In one piece, so that memcpy can choose its method for the whole size. */
+    if (target.dtype == source.dtype) {
+        if (count > 0 && target.data != source.data)
+            memcpy(target.data, source.data, count * skv_dtype_size(target.dtype));
+        return;
+    }
+
+    const struct skv__kernel_set *set = skv__active_kernels();
+    for (size_t done = 0; done < count;) {
+        struct span span = span_from(set, done, count);
+        skv__convert_block(span.set, target_in(span, target), source_in(span, source), span.count);
+        done += span.count;
+    }
+}
+
+int skv__state_arrays(const skv_optimizer *optimizer)
+{
+    if (!optimizer)
+        return 0;
+    switch (optimizer->kind) {
+    case SKV_OPTIMIZER_SGD:
+        return optimizer->momentum != 0 ? 1 : 0;
+    }
+    return 0;
+}

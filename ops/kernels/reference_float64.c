@@ -1,0 +1,16 @@
+#include "ops/kernels/set.h"
+
+typedef double skv__real;
+typedef double skv__lanes;
+#define SKV__FORMULA static inline
+#include "ops/kernels/loops.h"
+
+void skv__reference_add_float64(void *sum, const void *left, const void *right, size_t count)
+{
+    add_arrays(sum, left, right, count);
+}
+
+void skv__reference_update_float64(const struct skv__update *update)
+{
+    update_arrays(update);
+}
