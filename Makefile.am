@@ -11,7 +11,7 @@ noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
-CLEANFILES =
+CLEANFILES = compile_flags.txt
 EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart tools/lint tools/testhosts
 
 include_HEADERS = include/starkv.h
@@ -42,6 +42,10 @@ AM_TESTS_ENVIRONMENT = \
 		MPIEXEC='$(MPIEXEC)' \
 		OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
 		OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe;
+
+# How to parse our sources, for clang-tidy and clangd.
+compile_flags.txt: Makefile
+	$(AM_V_GEN)printf '%s\n' $(DEFS) $(AM_CPPFLAGS) $(CPPFLAGS) $(EXACT_CFLAGS) >$@
 
 include runtime/local.mk
 include ops/local.mk
