@@ -1,0 +1,66 @@
+# Tests through the public interface. harness.h says how to run one alone.
+
+interface_tests = \
+	tests/test_arguments \
+	tests/test_dense \
+	tests/test_distributed \
+	tests/test_failures \
+	tests/test_guest \
+	tests/test_keys \
+	tests/test_lost_ranks \
+	tests/test_mismatch \
+	tests/test_options \
+	tests/test_property \
+	tests/test_scheduling \
+	tests/test_starpu \
+	tests/test_tasks \
+	tests/test_tensors \
+	tests/test_threads \
+	tests/test_updates
+if HAVE_MPI
+interface_tests += tests/test_mpi
+endif
+
+if HAVE_CUNIT
+check_LTLIBRARIES += tests/libharness.la
+check_PROGRAMS += $(interface_tests)
+TESTS += $(interface_tests)
+endif
+
+tests_libharness_la_SOURCES = \
+	tests/fixtures.c \
+	tests/fixtures.h \
+	tests/harness.c \
+	tests/harness.h \
+	tests/launcher.c \
+	tests/numbers.c \
+	tests/numbers.h \
+	tests/random.h
+tests_libharness_la_LIBADD = libstarkv.la $(CUNIT_LIBS) -lm
+
+tests_test_property_SOURCES = \
+	tests/model.c \
+	tests/model.h \
+	tests/program.c \
+	tests/program.h \
+	tests/program_order.c \
+	tests/program_print.c \
+	tests/test_property.c
+
+tests_test_arguments_LDADD = tests/libharness.la
+tests_test_dense_LDADD = tests/libharness.la
+tests_test_distributed_LDADD = tests/libharness.la
+tests_test_failures_LDADD = tests/libharness.la
+tests_test_guest_LDADD = tests/libharness.la
+tests_test_keys_LDADD = tests/libharness.la
+tests_test_lost_ranks_LDADD = tests/libharness.la
+tests_test_mismatch_LDADD = tests/libharness.la
+tests_test_mpi_LDADD = tests/libharness.la $(MPI_LIBS)
+tests_test_options_LDADD = tests/libharness.la
+tests_test_property_LDADD = tests/libharness.la
+tests_test_scheduling_LDADD = tests/libharness.la
+tests_test_starpu_LDADD = tests/libharness.la $(STARPU_LIBS)
+tests_test_tasks_LDADD = tests/libharness.la
+tests_test_tensors_LDADD = tests/libharness.la
+tests_test_threads_LDADD = tests/libharness.la
+tests_test_updates_LDADD = tests/libharness.la

@@ -1,0 +1,120 @@
+/* A random program for all ranks of a job, as plain data. Keys and tensors are indices; every rank
+ * has the same tensors, with contents of its own.
+ *
+ * A new kind of operation needs a generator in program.c, a meaning in model.c and a call in
+ * test_property.c. */
+#ifndef SKV_TESTS_PROGRAM_H
+#define SKV_TESTS_PROGRAM_H
+
+#include "harness.h"
+#include "numbers.h"
+
+enum {
+    KEYS = 6,
+    SHAPES = 3,
+    DTYPES_PER_SHAPE = 2,
+    TENSORS_PER_DTYPE = 3,
+    TENSORS_PER_SHAPE = DTYPES_PER_SHAPE * TENSORS_PER_DTYPE,
+    TENSORS = SHAPES * TENSORS_PER_SHAPE,
+    MAX_ITEMS = 16,
+    MAX_OPERATIONS = 100
+};
+
+enum {
+    NO_GRADIENT = -1
+}; /* as a tensor */
+enum {
+    WHOLE_STORE = -1
+}; /* as a key */
+
+struct layout {
+    skv_dtype dtype;
+    int ndim;
+    int64_t shape[3];
+    size_t elements;
+};
+
+struct list {
+    int count;
+    struct item {
+        int key;
+        int tensor;
+    } items[MAX_ITEMS];
+};
+
+struct rule {
+    enum {
+        RULE_NONE,
+        RULE_OPTIMIZER,
+        RULE_UPDATER
+    } kind;
+    skv_optimizer optimizer;
+    int factor; /* of apply_updater() */
+};
+
+enum operation_kind {
+    OP_INIT,
+    OP_DELETE,
+    OP_PUSH, /* a pushpull on the ranks that have outputs */
+    OP_PULL,
+    OP_BROADCAST,
+    OP_OVERWRITE,
+    OP_SET_RULE,
+    OP_SET_HYPERPARAMETERS,
+    OP_SET_LEARNING_RATE,
+    OP_BEGIN,
+    OP_COMMIT,
+    OP_FILL_TASK, /* fill_randomly(target) */
+    OP_MIX_TASK,  /* mix_arrays(target, source) */
+    OP_READ,      /* wait, and compare the target with the model's */
+    OP_WRITE,     /* the same, then fill_randomly(target) */
+    OP_WAIT,
+    OP_BARRIER,
+    OP_SET_SCHEDULE
+};
+
+/* One rank's part in an operation. */
+struct call {
+    struct list values;
+    struct list outs;
+    bool in_place; /* `outs` equals `values`, and the library gets null */
+    int target;
+    int source;
+    int priority;
+    uint64_t seed;
+};
+
+struct operation {
+    enum operation_kind kind;
+    bool refused; /* must fail at the call and change nothing */
+    int key;
+    int root;
+    bool skip;
+    int64_t slice_bytes;
+    skv_schedule schedule;
+    struct rule rule;
+    struct call calls[MAX_RANKS];
+};
+
+struct program {
+    uint64_t seed;
+    int ranks;
+    int workers[MAX_RANKS];
+    skv_schedule schedule;
+    int64_t slice_bytes;
+    struct layout tensors[TENSORS];
+    int count;
+    struct operation operations[MAX_OPERATIONS];
+};
+
+/* Free the result with free(). It ends outside a step. */
+struct program *generate_program(uint64_t seed, int ranks);
+
+/* An order in which the rank may issue the operations with the same result. Waits and store-wide
+ * operations keep their places, and nothing moves past them. */
+void choose_issue_order(const struct program *program, int rank, int order[MAX_OPERATIONS]);
+
+/* Lists the first `count` operations on standard error. */
+void print_program(const struct program *program, int count);
+
+#endif

@@ -1,0 +1,87 @@
+#include "program.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define PRINT(...) fprintf(stderr, __VA_ARGS__)
+
+static const char *const kind_names[] = {
+    [OP_INIT] = "init",
+    [OP_DELETE] = "delete",
+    [OP_PUSH] = "push",
+    [OP_PULL] = "pull",
+    [OP_BROADCAST] = "broadcast",
+    [OP_OVERWRITE] = "overwrite",
+    [OP_SET_RULE] = "set rule",
+    [OP_SET_HYPERPARAMETERS] = "set hyperparameters",
+    [OP_SET_LEARNING_RATE] = "set learning rate",
+    [OP_BEGIN] = "begin",
+    [OP_COMMIT] = "commit",
+    [OP_FILL_TASK] = "fill task",
+    [OP_MIX_TASK] = "mix task",
+    [OP_READ] = "read",
+    [OP_WRITE] = "write",
+    [OP_WAIT] = "wait",
+    [OP_BARRIER] = "barrier",
+    [OP_SET_SCHEDULE] = "set schedule",
+};
+
+static void print_list(const struct list *list)
+{
+    for (int i = 0; i < list->count; i++) {
+        if (list->items[i].tensor == NO_GRADIENT)
+            PRINT(" k%d:none", list->items[i].key);
+        else
+            PRINT(" k%d:t%d", list->items[i].key, list->items[i].tensor);
+    }
+}
+
+static void print_call(enum operation_kind kind, const struct call *call)
+{
+    if (kind == OP_MIX_TASK) {
+        PRINT(" | t%d -> t%d", call->source, call->target);
+    } else if (kind == OP_FILL_TASK || kind == OP_READ || kind == OP_WRITE) {
+        PRINT(" | t%d", call->target);
+    } else if (kind == OP_PULL || call->values.count > 0) {
+        PRINT(" |");
+        print_list(&call->values);
+        PRINT("%s", call->outs.count > 0 ? " ->" : "");
+        print_list(&call->outs);
+    }
+}
+
+static void print_settings(const struct operation *operation)
+{
+    const skv_optimizer *sgd = &operation->rule.optimizer;
+    if (operation->key != WHOLE_STORE)
+        PRINT(" k%d", operation->key);
+    if (operation->kind == OP_INIT)
+        PRINT(", slice_bytes %" PRId64, operation->slice_bytes);
+    else if (operation->kind == OP_BROADCAST)
+        PRINT(", root %d", operation->root);
+    else if (operation->kind == OP_SET_SCHEDULE)
+        PRINT(" %d", (int)operation->schedule);
+    else if (operation->kind == OP_SET_RULE && operation->rule.kind != RULE_OPTIMIZER)
+        PRINT(", %s", operation->rule.kind == RULE_UPDATER ? "updater" : "none");
+    else if (sgd->size > 0)
+        PRINT(", rate %g, scale %g, decay %g, momentum %g", sgd->learning_rate, sgd->gradient_scale,
+              sgd->weight_decay, sgd->momentum);
+    PRINT("%s%s", operation->skip ? ", skip" : "", operation->refused ? ", refused" : "");
+}
+
+void print_program(const struct program *program, int count)
+{
+    PRINT("seed %" PRIu64 ", schedule %d, slice_bytes %" PRId64 "\n", program->seed,
+          (int)program->schedule, program->slice_bytes);
+    for (int tensor = 0; tensor < TENSORS; tensor += TENSORS_PER_DTYPE)
+        PRINT("t%d to t%d: %zu of %s\n", tensor, tensor + TENSORS_PER_DTYPE - 1,
+              program->tensors[tensor].elements, skv_dtype_name(program->tensors[tensor].dtype));
+    for (int i = 0; i < count; i++) {
+        const struct operation *operation = &program->operations[i];
+        PRINT("%3d %s", i, kind_names[operation->kind]);
+        print_settings(operation);
+        for (int rank = 0; rank < program->ranks; rank++)
+            print_call(operation->kind, &operation->calls[rank]);
+        PRINT("\n");
+    }
+}
