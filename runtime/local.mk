@@ -1,0 +1,61 @@
+libcore_la_SOURCES += \
+	runtime/buffer.c \
+	runtime/buffer.h \
+	runtime/calibration.c \
+	runtime/calibration.h \
+	runtime/deferred.c \
+	runtime/deferred.h \
+	runtime/dtype.c \
+	runtime/error.c \
+	runtime/error.h \
+	runtime/guest.c \
+	runtime/guest.h \
+	runtime/heap.c \
+	runtime/heap.h \
+	runtime/hold.c \
+	runtime/hold.h \
+	runtime/job.c \
+	runtime/job.h \
+	runtime/placement.c \
+	runtime/placement.h \
+	runtime/policy.c \
+	runtime/policy.h \
+	runtime/pool.c \
+	runtime/pool.h \
+	runtime/runtime.c \
+	runtime/runtime.h \
+	runtime/settings.c \
+	runtime/settings.h \
+	runtime/shape.c \
+	runtime/shape.h \
+	runtime/sized.c \
+	runtime/sized.h \
+	runtime/task.c \
+	runtime/tensor.c \
+	runtime/tensor.h \
+	runtime/tensor_wait.c \
+	runtime/transport/launcher.c \
+	runtime/transport/launcher.h \
+	runtime/transport/transport.h \
+	runtime/util.h \
+	runtime/wait.c \
+	runtime/wait.h \
+	runtime/workers.c \
+	runtime/workers.h
+
+if HAVE_MPI
+libcore_la_SOURCES += \
+	runtime/transport/gather.c \
+	runtime/transport/progress.c \
+	runtime/transport/receive.c \
+	runtime/transport/send.c \
+	runtime/transport/state.h \
+	runtime/transport/transfers.c \
+	runtime/transport/transport.c \
+	runtime/transport/window.c \
+	runtime/transport/window.h \
+	runtime/transport/world.c \
+	runtime/transport/world.h
+else
+libcore_la_SOURCES += runtime/transport/without_mpi.c
+endif

@@ -1,0 +1,37 @@
+#include "runtime/job.h"
+
+#include "runtime/runtime.h"
+
+#include <starpu.h>
+
+static void run_job(void **buffers, void *argument)
+{
+    (void)buffers;
+    struct skv__job *job = argument;
+    skv_runtime *runtime = job->runtime;
+    atomic_fetch_add(&runtime->computing, 1);
+    job->run(job);
+    atomic_fetch_sub(&runtime->computing, 1);
+    skv__counter_done(runtime, &runtime->jobs);
+}
+
+static struct starpu_codelet job_codelet = {
+    .where = STARPU_CPU,
+    .cpu_funcs = {run_job},
+    .name = "starkv_job",
+};
+
+void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
+                     const char *name, int priority)
+{
+    *job = (struct skv__job){run, runtime};
+    skv__counter_add(&runtime->jobs);
+    struct starpu_task *task = starpu_task_create();
+    task->cl = &job_codelet;
+    task->cl_arg = job;
+    task->name = name;
+    task->priority = priority;
+    /* StarPU refuses a task only if there is no CPU worker, which the runtime has ruled out. */
+    int refused = starpu_task_submit(task);
+    (void)refused;
+}

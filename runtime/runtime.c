@@ -1,0 +1,151 @@
+/* Starting and stopping the runtime. */
+#include "config.h"
+
+#include "runtime/runtime.h"
+
+#include "runtime/settings.h"
+#include "runtime/sized.h"
+#include "runtime/tensor.h"
+#include "runtime/transport/transport.h"
+#include "runtime/workers.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *skv_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+static skv_status take_seat(skv_runtime *runtime, const skv_runtime_options *settings)
+{
+    struct skv__seat seat;
+    skv_status status = skv__placement_init(&runtime->placement, &seat);
+    if (status != SKV_OK)
+        return status;
+    struct skv__seat *seats = calloc((size_t)runtime->ranks, sizeof *seats);
+    if (!seats)
+        return SKV__NO_MEMORY("skv_runtime_create");
+    seats[runtime->rank] = seat;
+    if (runtime->transport)
+        status =
+            skv__transport_gather(runtime->transport, "skv_runtime_create", seats, sizeof seat);
+    if (status == SKV_OK)
+        status = skv__placement_divide(&runtime->placement, seats, runtime->ranks, runtime->rank,
+                                       !settings->no_binding);
+    if (status == SKV_OK && runtime->transport)
+        status = skv__transport_start(runtime->transport, seats);
+    free(seats);
+    return status;
+}
+
+static void free_runtime(skv_runtime *runtime)
+{
+    for (size_t i = 0; i < runtime->failure_count; i++)
+        skv__error_release(runtime->failures[i].error);
+    skv__placement_free(&runtime->placement);
+    skv__pool_destroy(&runtime->pool);
+    free(runtime);
+}
+
+static skv_runtime *new_runtime(const skv_runtime_options *settings)
+{
+    skv_runtime *runtime = malloc(sizeof *runtime);
+    if (!runtime)
+        return NULL;
+    *runtime = (skv_runtime){
+        .ranks = 1,
+        .timeout = settings->timeout_seconds,
+        .schedule = settings->schedule,
+        .submit_lock = PTHREAD_MUTEX_INITIALIZER,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .changed = PTHREAD_COND_INITIALIZER,
+    };
+    skv__pool_init(&runtime->pool);
+    TAILQ_INIT(&runtime->dependents);
+    STAILQ_INIT(&runtime->parked);
+    return runtime;
+}
+
+skv_status skv_runtime_create(const skv_runtime_options *options, skv_runtime **result)
+{
+    if (!result)
+        return SKV__NULL_ARGUMENT(__func__, "runtime");
+    *result = NULL;
+    skv_runtime_options settings;
+    skv_status status = skv__settings_read(__func__, options, &settings);
+    if (status != SKV_OK)
+        return status;
+    skv_runtime *runtime = new_runtime(&settings);
+    if (!runtime)
+        return SKV__NO_MEMORY(__func__);
+
+    status = skv__transport_open(runtime, &settings);
+    if (status == SKV_OK)
+        status = take_seat(runtime, &settings);
+    if (status == SKV_OK)
+        status = skv__workers_start(&settings, &runtime->placement);
+    if (status == SKV_OK) {
+        *result = runtime;
+        return SKV_OK;
+    }
+    struct skv__error *cause = skv__error_new(status, "%s", skv_last_error());
+    if (runtime->transport)
+        skv__error_release(skv__transport_close(runtime->transport));
+    free_runtime(runtime);
+    return skv__error_report(cause);
+}
+
+skv_status skv_runtime_destroy(skv_runtime *runtime)
+{
+    if (!runtime)
+        return SKV_OK;
+    skv_status status = skv__check_may_wait(__func__);
+    if (status != SKV_OK)
+        return status;
+
+    skv__counter_wait(runtime, &runtime->pending, 0);
+    struct skv__error *failure = skv__take_failure(runtime, runtime);
+    while (!TAILQ_EMPTY(&runtime->dependents)) {
+        struct skv__dependent *dependent = TAILQ_FIRST(&runtime->dependents);
+        status = dependent->destroy(dependent);
+        if (status != SKV_OK)
+            skv__error_keep_first(&failure, skv__error_new(status, "%s", skv_last_error()));
+    }
+    while (!LIST_EMPTY(&runtime->tensors))
+        skv_tensor_destroy(LIST_FIRST(&runtime->tensors));
+    skv__counter_wait(runtime, &runtime->jobs, 0);
+    skv__workers_stop();
+    if (runtime->transport)
+        skv__error_keep_first(&failure, skv__transport_close(runtime->transport));
+    free_runtime(runtime);
+    return skv__error_report(failure);
+}
+
+skv_status skv_runtime_set_schedule(skv_runtime *runtime, skv_schedule schedule)
+{
+    if (!runtime)
+        return SKV__NULL_ARGUMENT(__func__, "runtime");
+    skv_status status = skv__resolve_schedule(__func__, &schedule);
+    if (status == SKV_OK)
+        runtime->schedule = schedule;
+    return status;
+}
+
+skv_status skv_runtime_describe(skv_runtime *runtime, skv_runtime_info *info)
+{
+    if (!runtime)
+        return SKV__NULL_ARGUMENT(__func__, "runtime");
+    skv_runtime_info ours = {
+        .rank = runtime->rank,
+        .ranks = runtime->ranks,
+        .workers = skv__worker_count(),
+        .schedule = runtime->schedule,
+        .timeout_seconds = runtime->timeout,
+        .starpu_policy = skv__policy_name(),
+        .cpus = runtime->placement.text,
+    };
+    if (runtime->transport)
+        skv__transport_describe(runtime->transport, &ours);
+    return skv__sized_write(__func__, info, &ours, sizeof ours);
+}

@@ -1,0 +1,65 @@
+/* The runtime's state.
+ *
+ * Lock order: submit_lock, a back end's lock, `lock`, the transport's locks, the pool's lock. */
+#ifndef SKV_RUNTIME_RUNTIME_H
+#define SKV_RUNTIME_RUNTIME_H
+
+#include "runtime/error.h"
+#include "runtime/placement.h"
+#include "runtime/pool.h"
+#include "runtime/wait.h"
+
+#include <starkv/runtime.h>
+
+#include <sys/queue.h>
+
+#define SKV__LOGGED_FAILURES 256
+
+struct skv__hold;
+struct skv__transport;
+
+/* Something of a higher layer that the runtime destroys if the caller has not. */
+struct skv__dependent {
+    skv_status (*destroy)(struct skv__dependent *dependent); /* takes it off the list */
+    TAILQ_ENTRY(skv__dependent) link;
+};
+
+struct skv_runtime {
+    int rank;
+    int ranks;
+    double timeout;
+    _Atomic skv_schedule schedule;
+    struct skv__transport *transport; /* null for a single rank */
+    struct skv__placement placement;
+    struct skv__pool pool;
+
+    /* Makes a call's place in the order of all its tensors and keys one step. Never held while
+     * waiting. Also guards the two lists. */
+    pthread_mutex_t submit_lock;
+    TAILQ_HEAD(, skv__dependent) dependents;
+    LIST_HEAD(, skv_tensor) tensors;
+
+    struct skv__counter pending;    /* the caller's tasks, and operations */
+    struct skv__counter operations; /* of all stores */
+    struct skv__counter jobs;       /* the library's own tasks */
+    atomic_int computing;           /* tasks of either kind that are on a worker now */
+    atomic_int waiters;             /* threads in skv__counter_wait() */
+    atomic_bool handles_shared;     /* the caller may wait through StarPU, unseen by us */
+
+    pthread_mutex_t lock; /* guards what follows, and the fall of every counter */
+    pthread_cond_t changed;
+    STAILQ_HEAD(skv__hold_list, skv__hold) parked; /* grants that the serial schedule holds back */
+    struct skv__logged_failure {
+        struct skv__error *error;
+        const void *origin;
+    } failures[SKV__LOGGED_FAILURES];
+    size_t failure_count;
+};
+
+/* The priority that work submitted now gets under the current schedule. */
+static inline int skv__scheduled_priority(skv_runtime *runtime, int priority)
+{
+    return runtime->schedule == SKV_SCHEDULE_FIFO ? 0 : priority;
+}
+
+#endif

@@ -1,0 +1,90 @@
+#include "runtime/settings.h"
+
+#include "runtime/error.h"
+#include "runtime/sized.h"
+#include "runtime/util.h"
+
+#include <locale.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#define DEFAULT_TIMEOUT 300.0
+#define LONGEST_TIMEOUT 1e9
+
+/* An empty variable counts as unset. */
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+skv_status skv__resolve_schedule(const char *call, skv_schedule *schedule)
+{
+    static const char *const names[] = {[SKV_SCHEDULE_PRIORITY] = "priority",
+                                        [SKV_SCHEDULE_FIFO] = "fifo",
+                                        [SKV_SCHEDULE_SERIAL] = "serial"};
+    if ((size_t)*schedule >= SKV__COUNT(names))
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %d is not a schedule", call, (int)*schedule);
+    if (*schedule != SKV_SCHEDULE_DEFAULT)
+        return SKV_OK;
+    const char *name = variable("STARKV_SCHEDULE");
+    for (size_t i = SKV_SCHEDULE_PRIORITY; i < SKV__COUNT(names); i++) {
+        if (!name || strcasecmp(name, names[i]) == 0) {
+            *schedule = (skv_schedule)i;
+            return SKV_OK;
+        }
+    }
+    return SKV__FAIL(SKV_ERR_INVALID,
+                     "%s: STARKV_SCHEDULE is \"%s\"; it must be priority, fifo or serial", call,
+                     name);
+}
+
+static bool is_timeout(double seconds)
+{
+    return seconds > 0 && seconds <= LONGEST_TIMEOUT;
+}
+
+static skv_status resolve_timeout(const char *call, double *seconds)
+{
+    if (*seconds != 0) {
+        if (is_timeout(*seconds))
+            return SKV_OK;
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "%s: timeout_seconds is %g; it must be above 0 and at most %g", call,
+                         *seconds, LONGEST_TIMEOUT);
+    }
+    const char *text = variable("STARKV_TIMEOUT");
+    if (!text) {
+        *seconds = DEFAULT_TIMEOUT;
+        return SKV_OK;
+    }
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return SKV__NO_MEMORY(call);
+    char *end;
+    *seconds = strtod_l(text, &end, plain);
+    freelocale(plain);
+    if (*end || !is_timeout(*seconds))
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "%s: STARKV_TIMEOUT is \"%s\"; it must be a number of seconds above 0 and "
+                         "at most %g",
+                         call, text, LONGEST_TIMEOUT);
+    return SKV_OK;
+}
+
+skv_status skv__settings_read(const char *call, const skv_runtime_options *given,
+                              skv_runtime_options *settings)
+{
+    skv_status status = skv__sized_read(call, given, settings, sizeof *settings);
+    if (status != SKV_OK)
+        return status;
+    if (settings->workers < 0)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: workers is negative (%d)", call, settings->workers);
+    if ((unsigned)settings->mpi > SKV_MPI_ALWAYS)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %d is not a value of `mpi`", call,
+                         (int)settings->mpi);
+    if (settings->mpi == SKV_MPI_NEVER && settings->mpi_comm)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: mpi_comm is given with SKV_MPI_NEVER", call);
+    status = skv__resolve_schedule(call, &settings->schedule);
+    return status == SKV_OK ? resolve_timeout(call, &settings->timeout_seconds) : status;
+}

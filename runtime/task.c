@@ -1,0 +1,187 @@
+/* The caller's functions as StarPU tasks. */
+#include "runtime/runtime.h"
+#include "runtime/sized.h"
+#include "runtime/tensor.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct user_task {
+    skv_runtime *runtime;
+    skv_task_function function;
+    void *argument;
+    bool owns_argument;
+    char name[128];
+
+    skv_use *distinct; /* one for each StarPU buffer */
+    size_t distinct_count;
+    size_t *buffer_of_use;
+    void **data;
+    size_t use_count;
+};
+
+static void free_task(struct user_task *task)
+{
+    if (task->owns_argument)
+        free(task->argument);
+    free(task->distinct);
+    free(task->buffer_of_use);
+    free(task->data);
+    free(task);
+}
+
+static struct skv__error *call_function(struct user_task *task, void **buffers)
+{
+    for (size_t i = 0; i < task->distinct_count; i++)
+        if ((task->distinct[i].access & SKV_READ) && task->distinct[i].tensor->failure)
+            return skv__error_retain(task->distinct[i].tensor->failure);
+
+    for (size_t i = 0; i < task->use_count; i++)
+        task->data[i] = skv_buffer_data(buffers[task->buffer_of_use[i]]);
+    skv__forget_message();
+    atomic_fetch_add(&task->runtime->computing, 1);
+    skv_status status = task->function(task->data, task->argument);
+    atomic_fetch_sub(&task->runtime->computing, 1);
+    if (status == SKV_OK)
+        return NULL;
+    return skv__error_new(skv__known_failure((int)status), "task \"%s\" failed on rank %d: %s",
+                          task->name, task->runtime->rank, skv__message_or_status(status));
+}
+
+static void run_task(void **buffers, void *argument)
+{
+    struct user_task *task = argument;
+    struct skv__error *failure = call_function(task, buffers);
+    if (failure)
+        skv__log_failure(task->runtime, failure, task->runtime);
+    for (size_t i = 0; i < task->distinct_count; i++)
+        if (task->distinct[i].access & SKV_WRITE)
+            skv__error_assign(&task->distinct[i].tensor->failure, failure);
+    skv__error_release(failure);
+}
+
+/* Runs after StarPU has released the task's tensors. */
+static void task_ended(void *argument)
+{
+    struct user_task *task = argument;
+    skv_runtime *runtime = task->runtime;
+    free_task(task);
+    skv__counter_done(runtime, &runtime->pending);
+}
+
+static struct starpu_codelet task_codelet = {
+    .where = STARPU_CPU,
+    .cpu_funcs = {run_task},
+    .nbuffers = STARPU_VARIABLE_NBUFFERS,
+    .name = "starkv_task",
+};
+
+static skv_status check_task(const char *call, const skv_runtime *runtime, const skv_task *task)
+{
+    if (!task->function)
+        return SKV__NULL_ARGUMENT(call, "the task's function");
+    if (task->argument_size > 0 && !task->argument)
+        return SKV__NULL_ARGUMENT(call, "the argument to copy");
+    if (task->use_count > 0 && !task->uses)
+        return SKV__NULL_ARGUMENT(call, "the list of uses");
+    if (task->use_count > INT_MAX)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %zu uses are too many", call, task->use_count);
+    if (task->priority < INT_MIN || task->priority > INT_MAX)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: the priority is outside the range of int", call);
+    for (size_t i = 0; i < task->use_count; i++) {
+        const skv_use *use = &task->uses[i];
+        if (!use->tensor || use->tensor->runtime != runtime)
+            return SKV__FAIL(SKV_ERR_INVALID, "%s: the tensor of use %zu %s", call, i,
+                             use->tensor ? "belongs to another runtime" : "is null");
+        if (use->access < SKV_READ || use->access > SKV_READ_WRITE)
+            return SKV__FAIL(SKV_ERR_INVALID, "%s: use %zu has the unknown access %d", call, i,
+                             (int)use->access);
+    }
+    return SKV_OK;
+}
+
+static struct user_task *new_task(skv_runtime *runtime, const skv_task *description)
+{
+    struct user_task *task = malloc(sizeof *task);
+    if (!task)
+        return NULL;
+    size_t slots = description->use_count + 1;
+    bool copies = description->argument_size > 0;
+    *task = (struct user_task){
+        .runtime = runtime,
+        .function = description->function,
+        .argument = copies ? malloc(description->argument_size) : description->argument,
+        .owns_argument = copies,
+        .distinct = calloc(slots, sizeof *task->distinct),
+        .buffer_of_use = calloc(slots, sizeof *task->buffer_of_use),
+        .data = calloc(slots, sizeof *task->data),
+        .use_count = description->use_count,
+    };
+    if (!task->distinct || !task->buffer_of_use || !task->data || (copies && !task->argument)) {
+        free_task(task);
+        return NULL;
+    }
+    if (copies)
+        memcpy(task->argument, description->argument, description->argument_size);
+    snprintf(task->name, sizeof task->name, "%s", description->name ? description->name : "");
+    return task;
+}
+
+/* Needs submit_lock. */
+static bool attach_tensors(struct user_task *task, const skv_use *uses, struct starpu_task *node)
+{
+    for (size_t i = 0; i < task->use_count; i++)
+        task->buffer_of_use[i] = skv__uses_add(task->distinct, &task->distinct_count, uses[i]);
+    if (task->distinct_count > STARPU_NMAXBUFS) {
+        /* StarPU frees both with the task. */
+        node->dyn_handles = calloc(task->distinct_count, sizeof *node->dyn_handles);
+        node->dyn_modes = calloc(task->distinct_count, sizeof *node->dyn_modes);
+        if (!node->dyn_handles || !node->dyn_modes)
+            return false;
+    }
+    node->nbuffers = (int)task->distinct_count;
+    for (size_t i = 0; i < task->distinct_count; i++) {
+        STARPU_TASK_SET_HANDLE(node, task->distinct[i].tensor->handle, i);
+        (node->dyn_modes ? node->dyn_modes : node->modes)[i] =
+            skv__starpu_mode(task->distinct[i].access);
+    }
+    return true;
+}
+
+skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
+{
+    if (!runtime || !task)
+        return SKV__NULL_ARGUMENT(__func__, runtime ? "task" : "runtime");
+    skv_task description;
+    skv_status status = skv__sized_read(__func__, task, &description, sizeof description);
+    if (status == SKV_OK)
+        status = check_task(__func__, runtime, &description);
+    if (status != SKV_OK)
+        return status;
+    struct user_task *submitted = new_task(runtime, &description);
+    if (!submitted)
+        return SKV__NO_MEMORY(__func__);
+
+    struct starpu_task *node = starpu_task_create();
+    node->cl = &task_codelet;
+    node->cl_arg = submitted;
+    node->callback_func = task_ended;
+    node->callback_arg = submitted;
+    node->priority = skv__scheduled_priority(runtime, (int)description.priority);
+
+    skv__counter_add(&runtime->pending);
+    pthread_mutex_lock(&runtime->submit_lock);
+    if (!attach_tensors(submitted, description.uses, node))
+        status = SKV__NO_MEMORY(__func__);
+    else if (starpu_task_submit(node) != 0)
+        status = SKV__FAIL(SKV_ERR_SYSTEM, "%s: StarPU has no worker for the task", __func__);
+    pthread_mutex_unlock(&runtime->submit_lock);
+    if (status != SKV_OK) {
+        node->destroy = 0;
+        starpu_task_destroy(node);
+        task_ended(submitted);
+    }
+    return status;
+}

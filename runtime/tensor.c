@@ -1,0 +1,199 @@
+/* The life of a tensor. */
+#include "runtime/tensor.h"
+
+#include "runtime/buffer.h"
+#include "runtime/runtime.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+/* The live tensors of the process that have any bytes, ordered by address. */
+static void *live_memory;
+static pthread_mutex_t live_memory_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Overlapping tensors compare as equal. */
+static int compare_memory(const void *left, const void *right)
+{
+    const skv_tensor *a = left;
+    const skv_tensor *b = right;
+    if ((uintptr_t)a->data + skv__shape_bytes(&a->shape) <= (uintptr_t)b->data)
+        return -1;
+    return (uintptr_t)b->data + skv__shape_bytes(&b->shape) <= (uintptr_t)a->data;
+}
+
+static skv_status claim_memory(const char *call, skv_tensor *tensor)
+{
+    if (tensor->shape.elements == 0)
+        return SKV_OK;
+    skv_status status = SKV_OK;
+    pthread_mutex_lock(&live_memory_lock);
+    skv_tensor **found = tsearch(tensor, &live_memory, compare_memory);
+    if (!found)
+        status = SKV__NO_MEMORY(call);
+    else if (*found != tensor)
+        status = SKV__FAIL(SKV_ERR_INVALID, "%s: %s at %p overlaps the live tensor %s at %p", call,
+                           skv__shape_text(&tensor->shape).text, tensor->data,
+                           skv__shape_text(&(*found)->shape).text, (*found)->data);
+    pthread_mutex_unlock(&live_memory_lock);
+    return status;
+}
+
+static void free_tensor(skv_tensor *tensor)
+{
+    if (tensor->owns_data)
+        skv__pool_free(tensor->data);
+    skv__error_release(tensor->failure);
+    free(tensor);
+}
+
+static skv_status check_memory(const char *call, const void *data, const struct skv__shape *shape)
+{
+    if (!data && shape->elements > 0)
+        return SKV__NULL_ARGUMENT(call, "data");
+    if ((uintptr_t)data % skv_dtype_size(shape->dtype) != 0)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %p is not aligned for %s", call, data,
+                         skv_dtype_name(shape->dtype));
+    if ((uintptr_t)data > UINTPTR_MAX - skv__shape_bytes(shape))
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %s at %p runs past the end of memory", call,
+                         skv__shape_text(shape).text, data);
+    return SKV_OK;
+}
+
+/* Completes a tensor from a draft that has its runtime, shape and data; frees owned data on
+ * failure. */
+static skv_status register_tensor(const char *call, const skv_tensor *draft, skv_tensor **result)
+{
+    skv_tensor *tensor = malloc(sizeof *tensor);
+    if (!tensor) {
+        if (draft->owns_data)
+            skv__pool_free(draft->data);
+        return SKV__NO_MEMORY(call);
+    }
+    *tensor = *draft;
+    skv_status status = claim_memory(call, tensor);
+    if (status != SKV_OK) {
+        free_tensor(tensor);
+        return status;
+    }
+    tensor->handle = skv__buffer_register(tensor->data, skv__shape_bytes(&tensor->shape));
+    pthread_mutex_lock(&tensor->runtime->submit_lock);
+    LIST_INSERT_HEAD(&tensor->runtime->tensors, tensor, link);
+    pthread_mutex_unlock(&tensor->runtime->submit_lock);
+    *result = tensor;
+    return SKV_OK;
+}
+
+static skv_status draft_tensor(const char *call, skv_runtime *runtime, skv_dtype dtype, int ndim,
+                               const int64_t *shape, skv_tensor **result, skv_tensor *draft)
+{
+    if (!result)
+        return SKV__NULL_ARGUMENT(call, "tensor");
+    *result = NULL;
+    if (!runtime)
+        return SKV__NULL_ARGUMENT(call, "runtime");
+    *draft = (skv_tensor){.runtime = runtime};
+    return skv__shape_init(call, &draft->shape, dtype, ndim, shape);
+}
+
+skv_status skv_tensor_create(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape,
+                             skv_tensor **tensor)
+{
+    skv_tensor draft;
+    skv_status status = draft_tensor(__func__, runtime, dtype, ndim, shape, tensor, &draft);
+    if (status != SKV_OK)
+        return status;
+    draft.owns_data = true;
+    draft.data = skv__pool_alloc_zeros(&runtime->pool, skv__shape_bytes(&draft.shape));
+    if (!draft.data)
+        return SKV__FAIL(SKV_ERR_NO_MEMORY, "%s: out of memory for %s", __func__,
+                         skv__shape_text(&draft.shape).text);
+    return register_tensor(__func__, &draft, tensor);
+}
+
+skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype dtype, int ndim,
+                           const int64_t *shape, skv_tensor **tensor)
+{
+    skv_tensor draft;
+    skv_status status = draft_tensor(__func__, runtime, dtype, ndim, shape, tensor, &draft);
+    if (status == SKV_OK)
+        status = check_memory(__func__, data, &draft.shape);
+    if (status != SKV_OK)
+        return status;
+    draft.data = data;
+    return register_tensor(__func__, &draft, tensor);
+}
+
+skv_status skv_tensor_destroy(skv_tensor *tensor)
+{
+    if (!tensor)
+        return SKV_OK;
+    skv_status status = skv__check_may_wait(__func__);
+    if (status != SKV_OK)
+        return status;
+
+    skv_runtime *runtime = tensor->runtime;
+    pthread_mutex_lock(&runtime->submit_lock);
+    bool promised = tensor->promised > 0;
+    if (!promised)
+        LIST_REMOVE(tensor, link);
+    pthread_mutex_unlock(&runtime->submit_lock);
+    if (promised)
+        return SKV__FAIL(SKV_ERR_STATE, "%s: the tensor is an output of a step that is still open",
+                         __func__);
+
+    skv__tensor_drain(tensor);
+    starpu_data_unregister(tensor->handle);
+    if (tensor->shape.elements > 0) {
+        pthread_mutex_lock(&live_memory_lock);
+        tdelete(tensor, &live_memory, compare_memory);
+        pthread_mutex_unlock(&live_memory_lock);
+    }
+    free_tensor(tensor);
+    return SKV_OK;
+}
+
+size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use)
+{
+    skv_tensor *tensor = use.tensor;
+    if (tensor->slot < *count && uses[tensor->slot].tensor == tensor) {
+        uses[tensor->slot].access |= use.access;
+    } else {
+        tensor->slot = (*count)++;
+        uses[tensor->slot] = use;
+    }
+    return tensor->slot;
+}
+
+void *skv_tensor_data(const skv_tensor *tensor)
+{
+    return tensor ? tensor->data : NULL;
+}
+
+skv_dtype skv_tensor_dtype(const skv_tensor *tensor)
+{
+    return tensor ? tensor->shape.dtype : 0;
+}
+
+int skv_tensor_ndim(const skv_tensor *tensor)
+{
+    return tensor ? tensor->shape.ndim : 0;
+}
+
+const int64_t *skv_tensor_shape(const skv_tensor *tensor)
+{
+    return tensor ? tensor->shape.extents : NULL;
+}
+
+int64_t skv_tensor_elements(const skv_tensor *tensor)
+{
+    return tensor ? tensor->shape.elements : 0;
+}
+
+starpu_data_handle_t skv_tensor_handle(skv_tensor *tensor)
+{
+    if (!tensor)
+        return NULL;
+    if (!atomic_exchange(&tensor->runtime->handles_shared, true))
+        skv__unpark_holds(tensor->runtime);
+    return tensor->handle;
+}

@@ -1,0 +1,44 @@
+#ifndef SKV_RUNTIME_TENSOR_H
+#define SKV_RUNTIME_TENSOR_H
+
+#include "runtime/hold.h"
+#include "runtime/shape.h"
+#include "runtime/wait.h"
+
+#include <starkv/starpu.h>
+
+struct skv_tensor {
+    skv_runtime *runtime;
+    struct skv__shape shape;
+    void *data;
+    bool owns_data;
+    starpu_data_handle_t handle;
+
+    /* Part of the contents: read and written under the same access as they are. */
+    struct skv__error *failure;
+
+    /* skv_test_read() keeps at most one hold pending. */
+    struct skv__hold probe;
+    struct skv__counter probing;
+
+    /* Guarded by submit_lock. */
+    size_t promised; /* times that work not yet submitted is to write it */
+    size_t slot;     /* scratch: where it may be in the list that a call is building */
+    LIST_ENTRY(skv_tensor) link;
+};
+
+static inline enum starpu_data_access_mode skv__starpu_mode(skv_access access)
+{
+    if (access == SKV_READ)
+        return STARPU_R;
+    return access == SKV_WRITE ? STARPU_W : STARPU_RW;
+}
+
+/* Adds a use to a list in which each tensor appears once, and gives its index. Needs submit_lock.
+ */
+size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use);
+
+/* Waits for all earlier work on the tensor, and leaves its mark alone. */
+void skv__tensor_drain(skv_tensor *tensor);
+
+#endif

@@ -1,0 +1,126 @@
+/* Waiting for one tensor, and asking whether a wait would block. */
+#include "runtime/runtime.h"
+#include "runtime/tensor.h"
+
+struct tensor_wait {
+    struct skv__hold hold;
+    struct skv__counter waiting;
+    bool removes_mark;
+    struct skv__error *failure;
+};
+
+static void wait_granted(struct skv__hold *hold)
+{
+    struct tensor_wait *wait = hold->context;
+    skv_tensor *tensor = hold->use.tensor;
+    skv_runtime *runtime = tensor->runtime;
+    wait->failure = skv__error_retain(tensor->failure);
+    if (wait->removes_mark)
+        skv__error_assign(&tensor->failure, NULL);
+    skv__hold_release(hold);
+    skv__counter_done(runtime, &wait->waiting);
+}
+
+/* Gives the tensor's mark. */
+static struct skv__error *wait_for(skv_tensor *tensor, skv_access access, bool removes_mark)
+{
+    skv_runtime *runtime = tensor->runtime;
+    struct tensor_wait wait = {
+        .hold = {.use = {tensor, access}, .granted = wait_granted, .context = &wait},
+        .waiting = {.value = 1},
+        .removes_mark = removes_mark,
+    };
+    bool probing = tensor->probing.value > 0;
+    skv__hold_request(&wait.hold);
+    if (runtime->schedule == SKV_SCHEDULE_SERIAL && wait.waiting.value > 0)
+        skv__counter_wait(runtime, &runtime->operations, 0);
+    skv__counter_wait(runtime, &wait.waiting, 0);
+    /* An earlier test's hold ends with ours; a test after this wait must not find it. */
+    if (probing)
+        skv__counter_wait(runtime, &tensor->probing, 0);
+    return wait.failure;
+}
+
+void skv__tensor_drain(skv_tensor *tensor)
+{
+    skv__error_release(wait_for(tensor, SKV_READ_WRITE, false));
+    skv__counter_wait(tensor->runtime, &tensor->probing, 0);
+}
+
+static skv_status check_wait(const char *call, const skv_tensor *tensor)
+{
+    return tensor ? skv__check_may_wait(call) : SKV__NULL_ARGUMENT(call, "tensor");
+}
+
+static skv_status wait_and_report(const char *call, skv_tensor *tensor, skv_access access)
+{
+    skv_status status = check_wait(call, tensor);
+    if (status != SKV_OK)
+        return status;
+    return skv__report_failure(tensor->runtime, wait_for(tensor, access, access == SKV_READ_WRITE));
+}
+
+skv_status skv_wait_read(skv_tensor *tensor)
+{
+    return wait_and_report(__func__, tensor, SKV_READ);
+}
+
+skv_status skv_wait_write(skv_tensor *tensor)
+{
+    return wait_and_report(__func__, tensor, SKV_READ_WRITE);
+}
+
+static void probe_granted(struct skv__hold *hold)
+{
+    skv_tensor *tensor = hold->use.tensor;
+    skv__hold_release(hold);
+    skv__counter_done(tensor->runtime, &tensor->probing);
+}
+
+/* StarPU's own test fails while other readers are pending, so this queues a reader and sees whether
+ * it passes at once. One that stays queued delays nothing. */
+static bool is_readable(skv_tensor *tensor)
+{
+    pthread_mutex_lock(&tensor->runtime->submit_lock);
+    if (tensor->probing.value == 0) {
+        skv__counter_add(&tensor->probing);
+        tensor->probe = (struct skv__hold){.use = {tensor, SKV_READ}, .granted = probe_granted};
+        skv__hold_request(&tensor->probe);
+    }
+    bool readable = tensor->probing.value == 0;
+    pthread_mutex_unlock(&tensor->runtime->submit_lock);
+    return readable;
+}
+
+static bool is_writable(skv_tensor *tensor)
+{
+    if (starpu_data_acquire_on_node_try(tensor->handle, STARPU_MAIN_RAM, STARPU_RW) != 0)
+        return false;
+    starpu_data_release_on_node(tensor->handle, STARPU_MAIN_RAM);
+    return true;
+}
+
+static skv_status test(const char *call, skv_tensor *tensor, skv_access access, bool *ready)
+{
+    if (!ready)
+        return SKV__NULL_ARGUMENT(call, "ready");
+    *ready = false;
+    skv_status status = check_wait(call, tensor);
+    if (status != SKV_OK)
+        return status;
+    *ready = access == SKV_READ ? is_readable(tensor) : is_writable(tensor);
+    if (*ready)
+        return wait_and_report(call, tensor, access);
+    skv__unpark_holds(tensor->runtime);
+    return SKV_OK;
+}
+
+skv_status skv_test_read(skv_tensor *tensor, bool *ready)
+{
+    return test(__func__, tensor, SKV_READ, ready);
+}
+
+skv_status skv_test_write(skv_tensor *tensor, bool *ready)
+{
+    return test(__func__, tensor, SKV_READ_WRITE, ready);
+}

@@ -1,0 +1,247 @@
+/* The progress thread: its loop, when it sleeps, and how it ends. */
+#include "runtime/transport/state.h"
+
+#include "runtime/util.h"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* MPI has no way to wait without spinning, so the thread polls, less often the longer all is quiet.
+ * It spins only briefly, and only while a caller waits and no task needs the core. */
+#define SPIN_SECONDS 200e-6
+#define NAP_WHILE_CALLER_WAITS 50e-6
+#define NAP_WHILE_CALLER_COMPUTES 500e-6
+#define LONGEST_NAP_WITH_WORK 1e-3
+#define LONGEST_NAP 5e-3
+
+/* A poll that ends no request may still have moved data inside MPI. */
+#define EMPTY_POLLS_BEFORE_NAP 2
+
+#define TICKS_PER_TIMEOUT 16
+#define LONGEST_TICK 1.0
+#define FAILURE_NOTICE_SECONDS 0.5
+
+/* Asks Linux for short time slices, with which a waking thread need not wait for the end of a
+ * computing thread's slice. Needs no privilege; kernels before 6.12 ignore it. */
+static void ask_for_prompt_wakeups(void)
+{
+#if defined(SYS_sched_getattr) && defined(SYS_sched_setattr)
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns, deadline_ns, period_ns;
+    } attributes = {0};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime_ns = 200000;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+#endif
+}
+
+struct progress {
+    struct skv__transport *transport;
+    double tick_seconds;
+    double ticked_at;
+    double busy_at;       /* when something last happened */
+    double closing_since; /* 0 until then */
+};
+
+/* False once the transport has failed. */
+static bool collect_requests(struct progress *progress, double now)
+{
+    struct skv__transport *transport = progress->transport;
+    struct message_list messages = STAILQ_HEAD_INITIALIZER(messages);
+    pthread_mutex_lock(&transport->lock);
+    STAILQ_CONCAT(&messages, &transport->inbox);
+    if (transport->woken)
+        progress->busy_at = now;
+    transport->woken = false;
+    if (transport->closing && progress->closing_since == 0)
+        progress->closing_since = now;
+    bool healthy = !transport->failure;
+    pthread_mutex_unlock(&transport->lock);
+    skv__send_enqueue(transport, &messages);
+    return healthy;
+}
+
+static bool serve_peer(struct progress *progress, int rank, double now)
+{
+    struct skv__transport *transport = progress->transport;
+    struct peer *peer = &transport->peers[rank];
+    if (peer->told_goodbye)
+        return false;
+    bool sent = skv__send_queued(transport, rank, now);
+    if (progress->closing_since != 0 && peer->queue.count == 0) {
+        skv__send_notice(transport, rank, RECORD_GOODBYE, NULL);
+        peer->told_goodbye = true;
+        return true;
+    }
+    bool owes_confirmation = peer->window.received - peer->reported >= CONFIRM_BYTES;
+    bool owes_heartbeat =
+        now - peer->spoke_at >= progress->tick_seconds && peer->packets_in_flight == 0;
+    if (owes_confirmation || owes_heartbeat)
+        skv__send_notice(transport, rank, 0, NULL);
+    return sent;
+}
+
+static struct skv__rank_list ranks_without_goodbye(const struct skv__transport *transport)
+{
+    struct skv__rank_list ranks = {0};
+    for (int rank = 0; rank < transport->world.ranks; rank++) {
+        const struct peer *peer = &transport->peers[rank];
+        if (rank != transport->world.rank && !(peer->said_goodbye && peer->told_goodbye))
+            skv__rank_list_add(&ranks, rank);
+    }
+    return ranks;
+}
+
+static void tick(struct progress *progress, double now)
+{
+    struct skv__transport *transport = progress->transport;
+    progress->ticked_at = now;
+    pthread_mutex_lock(&transport->channel_lock);
+    struct skv__channel *channel;
+    LIST_FOREACH (channel, &transport->channels, link)
+        channel->tick(channel, now);
+    pthread_mutex_unlock(&transport->channel_lock);
+
+    double timeout = transport->runtime->timeout;
+    if (progress->closing_since != 0 && now - progress->closing_since > timeout)
+        skv__transport_fail(
+            transport,
+            skv__error_new(SKV_ERR_TIMEOUT, "skv_runtime_destroy on rank %d: waited %g s for %s",
+                           transport->world.rank, timeout, ranks_without_goodbye(transport).text));
+}
+
+/* Whether anything happened. */
+static bool poll_once(struct progress *progress, double now)
+{
+    struct skv__transport *transport = progress->transport;
+    bool moved = false;
+    uint64_t widest = 0;
+    for (int rank = 0; rank < transport->world.ranks; rank++) {
+        if (rank != transport->world.rank) {
+            moved |= serve_peer(progress, rank, now);
+            widest = SKV__MAX(widest, transport->peers[rank].window.bytes);
+        }
+    }
+    atomic_store_explicit(&transport->widest_window, widest, memory_order_relaxed);
+    if (!transport->listening) {
+        struct transfer packet = {PACKET_IN, MPI_ANY_SOURCE, EAGER_BYTES, transport->packet_in};
+        transport->listening = skv__transfer_post(transport, packet, transport->packet_in);
+    }
+    return skv__transfers_test(transport) || moved;
+}
+
+static void rest(struct progress *progress, double now)
+{
+    struct skv__transport *transport = progress->transport;
+    skv_runtime *runtime = transport->runtime;
+    double quiet = now - progress->busy_at;
+    bool core_is_free = runtime->waiters > 0 && runtime->computing == 0 && runtime->jobs.value == 0;
+    if (core_is_free && quiet < SPIN_SECONDS) {
+        sched_yield();
+        return;
+    }
+    bool has_work =
+        runtime->waiters > 0 || runtime->operations.value > 0 || transport->transfer_count > 1;
+    double shortest = core_is_free ? NAP_WHILE_CALLER_WAITS : NAP_WHILE_CALLER_COMPUTES;
+    double longest = has_work ? LONGEST_NAP_WITH_WORK : LONGEST_NAP;
+    pthread_mutex_lock(&transport->lock);
+    if (!transport->woken)
+        skv__nap(&transport->wake, &transport->lock, SKV__CLAMP(quiet / 8, shortest, longest));
+    pthread_mutex_unlock(&transport->lock);
+}
+
+static bool has_closed(const struct progress *progress)
+{
+    const struct skv__transport *transport = progress->transport;
+    return progress->closing_since != 0 && transport->transfer_count == transport->listening &&
+           ranks_without_goodbye(transport).count == 0;
+}
+
+static void spread_failure(struct skv__transport *transport, const struct skv__error *failure)
+{
+    for (int rank = 0; rank < transport->world.ranks; rank++)
+        if (rank != transport->world.rank)
+            skv__send_notice(transport, rank, RECORD_FAILURE, failure);
+    double start = skv__now();
+    while (transport->transfer_count > 0 && skv__now() - start < FAILURE_NOTICE_SECONDS)
+        if (!skv__transfers_test(transport))
+            skv__world_pause(start);
+}
+
+static void drop_everything(struct skv__transport *transport)
+{
+    for (int i = 0; i < transport->transfer_count; i++) {
+        if (transport->transfers[i].kind == CHUNK_OUT)
+            skv__message_drop(transport->transfers[i].object);
+        else
+            skv__pool_free(transport->transfers[i].object);
+    }
+    transport->transfer_count = 0;
+    for (int rank = 0; rank < transport->world.ranks; rank++) {
+        struct peer *peer = &transport->peers[rank];
+        while (peer->queue.count > 0)
+            skv__message_drop(skv__heap_pop(&peer->queue));
+        while (!LIST_EMPTY(&peer->arriving)) {
+            struct arriving_message *arriving = LIST_FIRST(&peer->arriving);
+            LIST_REMOVE(arriving, link);
+            if (!arriving->incoming.placed)
+                skv__pool_free(arriving->incoming.payload);
+            skv__pool_free(arriving);
+        }
+    }
+}
+
+/* After this the thread calls MPI no more, so MPI touches no buffer unless the caller calls it. */
+static void end_in_failure(struct skv__transport *transport)
+{
+    struct skv__error *failure = skv__transport_failure(transport);
+    skv__pool_abandon(&transport->runtime->pool);
+    skv__transfers_cancel_receives(transport);
+    if (!transport->failure_is_remote)
+        spread_failure(transport, failure);
+    drop_everything(transport);
+
+    pthread_mutex_lock(&transport->channel_lock);
+    struct skv__channel *channel;
+    LIST_FOREACH (channel, &transport->channels, link)
+        channel->failed(channel, failure);
+    pthread_mutex_unlock(&transport->channel_lock);
+    skv__error_release(failure);
+}
+
+void *skv__progress_thread(void *argument)
+{
+    struct skv__transport *transport = argument;
+    struct progress progress = {
+        .transport = transport,
+        .tick_seconds = SKV__MIN(transport->runtime->timeout / TICKS_PER_TIMEOUT, LONGEST_TICK),
+    };
+    pthread_setname_np(pthread_self(), "starkv-progress");
+    ask_for_prompt_wakeups();
+
+    for (int empty_polls = 0; !has_closed(&progress);) {
+        double now = skv__now();
+        if (!collect_requests(&progress, now)) {
+            end_in_failure(transport);
+            return NULL;
+        }
+        if (poll_once(&progress, now)) {
+            progress.busy_at = now;
+            empty_polls = 0;
+        } else if (++empty_polls >= EMPTY_POLLS_BEFORE_NAP) {
+            rest(&progress, now);
+            empty_polls = 0;
+        }
+        if (now - progress.ticked_at >= progress.tick_seconds)
+            tick(&progress, now);
+    }
+    skv__transfers_cancel_receives(transport);
+    return NULL;
+}

@@ -1,0 +1,94 @@
+/* Messages between ranks, in priority order. Only this folder calls MPI.
+ *
+ * One progress thread moves all data and makes all callbacks. Messages may overtake each other. The
+ * first failure on any rank ends the transport on all of them. */
+#ifndef SKV_RUNTIME_TRANSPORT_TRANSPORT_H
+#define SKV_RUNTIME_TRANSPORT_TRANSPORT_H
+
+#include "runtime/error.h"
+
+#include <starkv/runtime.h>
+
+#include <sys/queue.h>
+
+#define SKV__MAX_HEADER_BYTES 8192
+
+struct skv__seat;
+struct skv__transport;
+
+struct skv__outgoing {
+    int rank;
+    int priority;
+    const void *header; /* copied */
+    size_t header_bytes;
+    const void *payload; /* must stay as it is until `sent` */
+    size_t payload_bytes;
+    void (*sent)(void *context); /* may be null; also called if the transport fails */
+    void *context;
+};
+
+struct skv__incoming {
+    int rank;
+    const void *header; /* aligned for 64-bit fields */
+    size_t header_bytes;
+    void *payload;
+    size_t payload_bytes;
+    bool placed; /* if not, the payload is null or a pool buffer that the receiver now owns */
+};
+
+/* One conversation among all ranks, such as a store's. */
+struct skv__channel {
+    /* Where the payload is to go, or null for a pool buffer. */
+    void *(*place)(struct skv__channel *channel, const struct skv__incoming *message);
+    void (*receive)(struct skv__channel *channel, const struct skv__incoming *message);
+    /* Called many times within the time-out, to check deadlines. */
+    void (*tick)(struct skv__channel *channel, double now);
+    /* The last call. No payload is touched any more, placed ones that never arrived included. */
+    void (*failed)(struct skv__channel *channel, struct skv__error *error);
+
+    uint32_t id;
+    LIST_ENTRY(skv__channel) link;
+};
+
+/* Starts or adopts MPI as the settings say, and sets the runtime's rank, ranks and transport. The
+ * last stays null for a single rank. */
+skv_status skv__transport_open(skv_runtime *runtime, const skv_runtime_options *settings);
+
+/* Starts the progress thread, within the runtime's placement. */
+skv_status skv__transport_start(struct skv__transport *transport, const struct skv__seat *seats);
+
+/* Waits for the other ranks to close theirs, and frees it. Gives a failure not yet reported. */
+struct skv__error *skv__transport_close(struct skv__transport *transport);
+
+/* Blocks until `items`, an array with one item for each rank, has those of the other ranks too.
+ * All ranks make their gathers in the same order. */
+skv_status skv__transport_gather(struct skv__transport *transport, const char *call, void *items,
+                                 size_t item_bytes);
+
+/* All ranks open their channels in the same order, and gather before they send on one. After close,
+ * which must not be called from a callback, no callback of the channel is running. */
+void skv__channel_open(struct skv__transport *transport, struct skv__channel *channel);
+void skv__channel_close(struct skv__transport *transport, struct skv__channel *channel);
+
+/* Queues a message. False, with no callback, if the transport has failed or now fails for want of
+ * memory; the channel then gets `failed`, or has had it. */
+bool skv__transport_send(struct skv__transport *transport, const struct skv__channel *channel,
+                         const struct skv__outgoing *message);
+
+/* Ends the transport on all ranks; takes over the reference. Callable under any lock. */
+void skv__transport_fail(struct skv__transport *transport, struct skv__error *error);
+
+/* Makes the progress thread look again now. */
+void skv__transport_wake(struct skv__transport *transport);
+
+/* Tells other ranks, with the next packet or heartbeat, that this rank's program is advancing. */
+void skv__transport_note_activity(struct skv__transport *transport);
+
+/* For callbacks only: when `rank` was last heard from, and last known to advance. */
+double skv__transport_heard_at(const struct skv__transport *transport, int rank);
+double skv__transport_active_at(const struct skv__transport *transport, int rank);
+
+/* Fills the traffic fields. */
+void skv__transport_describe(struct skv__transport *transport, skv_runtime_info *info);
+
+#endif

@@ -1,0 +1,84 @@
+/* The transport of a build without MPI. No runtime has one, so only the first function is ever
+ * called; the rest are here for the linker. */
+#include "runtime/transport/launcher.h"
+#include "runtime/transport/transport.h"
+
+skv_status skv__transport_open(skv_runtime *runtime, const skv_runtime_options *settings)
+{
+    (void)runtime;
+    bool wanted = settings->mpi == SKV_MPI_ALWAYS || settings->mpi_comm ||
+                  (settings->mpi == SKV_MPI_AUTO && skv__launched_ranks() > 1);
+    if (wanted)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "skv_runtime_create: this job uses MPI, but StarKV was built without it");
+    return SKV_OK;
+}
+
+skv_status skv__transport_start(struct skv__transport *transport, const struct skv__seat *seats)
+{
+    (void)transport, (void)seats;
+    return SKV_ERR_UNSUPPORTED;
+}
+
+struct skv__error *skv__transport_close(struct skv__transport *transport)
+{
+    (void)transport;
+    return NULL;
+}
+
+skv_status skv__transport_gather(struct skv__transport *transport, const char *call, void *items,
+                                 size_t item_bytes)
+{
+    (void)transport, (void)call, (void)items, (void)item_bytes;
+    return SKV_ERR_UNSUPPORTED;
+}
+
+void skv__channel_open(struct skv__transport *transport, struct skv__channel *channel)
+{
+    (void)transport, (void)channel;
+}
+
+void skv__channel_close(struct skv__transport *transport, struct skv__channel *channel)
+{
+    (void)transport, (void)channel;
+}
+
+bool skv__transport_send(struct skv__transport *transport, const struct skv__channel *channel,
+                         const struct skv__outgoing *message)
+{
+    (void)transport, (void)channel, (void)message;
+    return false;
+}
+
+void skv__transport_fail(struct skv__transport *transport, struct skv__error *error)
+{
+    (void)transport;
+    skv__error_release(error);
+}
+
+void skv__transport_wake(struct skv__transport *transport)
+{
+    (void)transport;
+}
+
+void skv__transport_note_activity(struct skv__transport *transport)
+{
+    (void)transport;
+}
+
+double skv__transport_heard_at(const struct skv__transport *transport, int rank)
+{
+    (void)transport, (void)rank;
+    return 0;
+}
+
+double skv__transport_active_at(const struct skv__transport *transport, int rank)
+{
+    (void)transport, (void)rank;
+    return 0;
+}
+
+void skv__transport_describe(struct skv__transport *transport, skv_runtime_info *info)
+{
+    (void)transport, (void)info;
+}

@@ -1,0 +1,58 @@
+/* Small helpers for every layer. */
+#ifndef SKV_RUNTIME_UTIL_H
+#define SKV_RUNTIME_UTIL_H
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define SKV__COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define SKV__MIN(a, b) ((a) < (b) ? (a) : (b))
+#define SKV__MAX(a, b) ((a) > (b) ? (a) : (b))
+#define SKV__CLAMP(value, low, high) SKV__MIN(SKV__MAX(value, low), high)
+#define SKV__CONTAINER(pointer, type, member)                                                      \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+static inline uint64_t skv__divide_up(uint64_t value, uint64_t divisor)
+{
+    return value / divisor + (value % divisor != 0);
+}
+
+static inline size_t skv__round_up(size_t value, size_t multiple)
+{
+    return skv__divide_up(value, multiple) * multiple;
+}
+
+/* One step of SplitMix64: a bijection under which nearby inputs look unrelated. */
+static inline uint64_t skv__mix(uint64_t value)
+{
+    value += 0x9e3779b97f4a7c15u;
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9u;
+    value = (value ^ value >> 27) * 0x94d049bb133111ebu;
+    return value ^ value >> 31;
+}
+
+/* Seconds on the monotonic clock. */
+static inline double skv__now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline struct timespec skv__timespec(double seconds)
+{
+    struct timespec time = {.tv_sec = (time_t)seconds};
+    time.tv_nsec = (long)((seconds - (double)time.tv_sec) * 1e9);
+    return time;
+}
+
+/* Waits on `condition` for at most `seconds`. */
+static inline void skv__nap(pthread_cond_t *condition, pthread_mutex_t *lock, double seconds)
+{
+    struct timespec until = skv__timespec(skv__now() + seconds);
+    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until);
+}
+
+#endif

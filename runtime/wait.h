@@ -1,0 +1,44 @@
+/* Blocking the caller: counters of unfinished work, and the failures that waits report. */
+#ifndef SKV_RUNTIME_WAIT_H
+#define SKV_RUNTIME_WAIT_H
+
+#include "runtime/error.h"
+
+/* All zeros is a counter with nothing pending. */
+struct skv__counter {
+    atomic_size_t value;
+    size_t low_water; /* besides 0, the one value that can be waited for */
+    int watchers;
+};
+
+static inline void skv__counter_add(struct skv__counter *counter)
+{
+    atomic_fetch_add(&counter->value, 1);
+}
+
+/* Lowers each counter by one. A waiter may free them, and the runtime, as soon as this has. */
+void skv__counters_done(skv_runtime *runtime, struct skv__counter *const *counters, size_t count);
+
+static inline void skv__counter_done(skv_runtime *runtime, struct skv__counter *counter)
+{
+    skv__counters_done(runtime, &counter, 1);
+}
+
+/* Waits until the counter is at most `at_most`, which is 0 or its low water. Hold no lock. */
+void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_t at_most);
+
+/* Whether this thread is a worker, which must not wait; the second also makes that an error. */
+bool skv__inside_task(void);
+skv_status skv__check_may_wait(const char *call);
+
+/* Keeps a failure for the next wait on `origin`: a store, or the runtime, which covers all. */
+void skv__log_failure(skv_runtime *runtime, struct skv__error *error, const void *origin);
+
+/* Forgets the failures of `origin`, and gives the first. */
+struct skv__error *skv__take_failure(skv_runtime *runtime, const void *origin);
+
+/* As skv__error_report(), and later waits do not report what has so far failed for the same cause.
+ */
+skv_status skv__report_failure(skv_runtime *runtime, struct skv__error *error);
+
+#endif

@@ -1,0 +1,142 @@
+#include "runtime/workers.h"
+
+#include "runtime/calibration.h"
+#include "runtime/error.h"
+#include "runtime/guest.h"
+#include "runtime/policy.h"
+#include "runtime/util.h"
+
+#include <starkv/starpu.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct skv__calibration calibration;
+
+/* StarPU would only warn of an unknown name. */
+static skv_status check_policy_name(const char *name)
+{
+    /* This one aborts on a task that has no priority bucket. */
+    static const char unusable[] = "heteroprio";
+    char known[1024] = "starkv";
+    for (struct starpu_sched_policy **policy = starpu_sched_get_predefined_policies(); *policy;
+         policy++) {
+        const char *candidate = (*policy)->policy_name;
+        if (!candidate || strstr(candidate, unusable))
+            continue;
+        if (strcmp(candidate, name) == 0)
+            return SKV_OK;
+        skv__append(known, sizeof known, ", %s", candidate);
+    }
+    return SKV__FAIL(SKV_ERR_INVALID,
+                     "skv_runtime_create: \"%s\" (starpu_policy or STARPU_SCHED) is not a usable "
+                     "StarPU policy; these are: %s",
+                     name, known);
+}
+
+static skv_status configure(const skv_runtime_options *options, int cores, struct starpu_conf *conf)
+{
+    if (options->workers > STARPU_MAXCPUS)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "skv_runtime_create: %d workers were asked for, but this StarPU was built "
+                         "for at most %d",
+                         options->workers, STARPU_MAXCPUS);
+    starpu_conf_init(conf); /* reads STARPU_NCPU */
+    conf->precedence_over_environment_variables = 1;
+    conf->catch_signals = 0;
+    conf->reserve_ncpus = 0;
+    conf->ncuda = 0;
+    conf->nopencl = 0;
+    if (options->workers > 0)
+        conf->ncpus = options->workers;
+    else
+        conf->ncpus = SKV__MIN(conf->ncpus > 0 ? conf->ncpus : cores, STARPU_MAXCPUS);
+
+    const char *name = options->starpu_policy ? options->starpu_policy : getenv("STARPU_SCHED");
+    if (!name || !*name || strcmp(name, skv_starpu_policy()->policy_name) == 0) {
+        conf->sched_policy_name = NULL;
+        conf->sched_policy = skv_starpu_policy();
+        return SKV_OK;
+    }
+    conf->sched_policy_name = name;
+    return check_policy_name(name);
+}
+
+static void bind_worker(void *placement)
+{
+    skv__placement_bind(placement, pthread_self());
+}
+
+static skv_status start_starpu(const skv_runtime_options *options,
+                               const struct skv__placement *placement)
+{
+    struct starpu_conf conf;
+    skv_status status = configure(options, placement->cores, &conf);
+    if (status == SKV_OK)
+        status = skv__calibration_open(&calibration);
+    if (status != SKV_OK)
+        return status;
+
+    struct skv__visit visit;
+    skv__visit_enter(&visit);
+    skv__visit_set(&visit, "STARPU_PERF_MODEL_DIR", calibration.path);
+    /* StarPU 1.3 ignores the CPU set, and puts the first worker of every rank on core 0. */
+    skv__visit_set(&visit, "STARPU_WORKERS_NOBIND", "1");
+    skv__visit_default(&visit, "HWLOC_COMPONENTS", "-x86");
+    skv__visit_default(&visit, "STARPU_SILENT", "1");
+    if (conf.sched_policy_name)
+        skv__visit_set(&visit, "STARPU_SCHED", conf.sched_policy_name);
+    skv__visit_block_signals();
+    int result = starpu_init(&conf);
+    skv__visit_leave(&visit);
+    skv__calibration_unlock(&calibration);
+    if (result != 0) {
+        skv__calibration_close(&calibration);
+        return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: StarPU did not start: %s",
+                         strerror(-result));
+    }
+    starpu_execute_on_each_worker(bind_worker, (void *)placement, STARPU_CPU);
+    return SKV_OK;
+}
+
+static skv_status adopt_starpu(void)
+{
+    if (starpu_cpu_worker_get_count() == 0)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "skv_runtime_create: the running StarPU has no CPU worker");
+    /* Takes a reference, so that StarPU lasts as long as the runtime. */
+    if (starpu_init(NULL) != 0)
+        return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: could not join the running StarPU");
+    return SKV_OK;
+}
+
+skv_status skv__workers_start(const skv_runtime_options *options,
+                              const struct skv__placement *placement)
+{
+    pthread_mutex_lock(&start_lock);
+    skv_status status = starpu_is_initialized() ? adopt_starpu() : start_starpu(options, placement);
+    pthread_mutex_unlock(&start_lock);
+    return status;
+}
+
+void skv__workers_stop(void)
+{
+    pthread_mutex_lock(&start_lock);
+    skv__policy_rouse();
+    starpu_shutdown();
+    if (!starpu_is_initialized())
+        skv__calibration_close(&calibration);
+    pthread_mutex_unlock(&start_lock);
+}
+
+int skv__worker_count(void)
+{
+    return (int)starpu_cpu_worker_get_count();
+}
+
+const char *skv__policy_name(void)
+{
+    const struct starpu_sched_policy *policy = starpu_sched_ctx_get_sched_policy(0);
+    return policy && policy->policy_name ? policy->policy_name : "";
+}
