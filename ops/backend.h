@@ -1,0 +1,39 @@
+/* What carries out a store's operations. The layer above checks every call, keeps the list of keys
+ * and orders operations against tasks; a back end sees only valid operations. */
+#ifndef SKV_OPS_BACKEND_H
+#define SKV_OPS_BACKEND_H
+
+#include "ops/op.h"
+
+struct skv__backend {
+    /* Sets the store's backend_state, rank and size. May wait for other ranks. */
+    skv_status (*open)(skv_store *store);
+    /* No operation is pending. Frees everything, whatever failure it gives. */
+    struct skv__error *(*close)(skv_store *store);
+    /* Waits until all ranks have called it. */
+    struct skv__error *(*barrier)(skv_store *store);
+
+    /* Under submit_lock. The first gives false without memory; the second undoes it, for a key that
+     * has had no operation. A key's first operation is a SET. */
+    bool (*open_key)(skv_store *store, struct skv__key *key);
+    void (*abandon_key)(skv_store *store, struct skv__key *key);
+
+    size_t (*op_state_bytes)(const struct skv__key *key);
+    /* Under submit_lock, in program order. The op's tensors may not be touched yet. */
+    void (*enqueue)(struct skv__op *op);
+    /* From any thread. Over one or two calls, every op gets both readiness flags. */
+    void (*ready)(struct skv__op *op, unsigned flags);
+};
+
+struct skv__store_type {
+    const char *name;
+    const char *same_as; /* the name that ranks compare */
+    const struct skv__backend *backend;
+    bool distributed;
+};
+
+/* Ignores case. */
+skv_status skv__store_type_find(const char *call, const char *name,
+                                const struct skv__store_type **type);
+
+#endif

@@ -1,0 +1,147 @@
+#include "ops/key.h"
+
+#include "ops/store.h"
+#include "runtime/sized.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+struct skv__key *skv__key_retain(struct skv__key *key)
+{
+    atomic_fetch_add(&key->references, 1);
+    return key;
+}
+
+void skv__key_release(struct skv__key *key)
+{
+    if (atomic_fetch_sub(&key->references, 1) == 1)
+        free(key);
+}
+
+struct skv__key *skv__key_lookup(const skv_store *store, skv_key name)
+{
+    struct skv__key **found = tfind(&name, &store->keys, skv__name_compare);
+    return found ? *found : NULL;
+}
+
+skv_status skv__key_find(const char *call, const skv_store *store, skv_key name,
+                         struct skv__key **key)
+{
+    skv_status status = skv__name_check(call, name);
+    if (status != SKV_OK)
+        return status;
+    *key = skv__key_lookup(store, name);
+    if (!*key)
+        return SKV__FAIL(SKV_ERR_NOT_FOUND, "%s: the store has no %s", call,
+                         skv__key_text(name).text);
+    return SKV_OK;
+}
+
+skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
+                        const struct skv__shape *shape, int64_t slice_bytes,
+                        struct skv__key **result)
+{
+    struct skv__key *key = malloc(sizeof *key + skv__name_bytes(name));
+    if (!key)
+        return SKV__NO_MEMORY(call);
+    *key = (struct skv__key){
+        .shape = *shape,
+        .slicing = skv__slicing_of(shape, slice_bytes),
+        .references = 1,
+        .backlog.low_water = SKV__LONGEST_BACKLOG / 2,
+    };
+    key->name = skv__name_copy(name, key->name_room);
+    if (!tsearch(key, &store->keys, skv__name_compare)) {
+        free(key);
+        return SKV__NO_MEMORY(call);
+    }
+    if (!store->backend->open_key(store, key)) {
+        skv__key_unlist(store, key);
+        return SKV__FAIL(SKV_ERR_NO_MEMORY, "%s: out of memory for %s, %s", call,
+                         skv__key_text(name).text, skv__shape_text(shape).text);
+    }
+    *result = key;
+    return SKV_OK;
+}
+
+void skv__key_unlist(skv_store *store, struct skv__key *key)
+{
+    tdelete(key, &store->keys, skv__name_compare);
+    skv__key_release(key);
+}
+
+static void release_listed(void *key)
+{
+    skv__key_release(key);
+}
+
+void skv__keys_unlist_all(skv_store *store)
+{
+    tdestroy(store->keys, release_listed);
+    store->keys = NULL;
+}
+
+skv_status skv_describe(skv_store *store, skv_key name, skv_key_info *info)
+{
+    if (!store)
+        return SKV__NULL_ARGUMENT(__func__, "store");
+    skv__store_lock(store);
+    struct skv__key *key;
+    skv_status status = skv__key_find(__func__, store, name, &key);
+    if (status == SKV_OK) {
+        skv_key_info ours = {.dtype = key->shape.dtype,
+                             .ndim = key->shape.ndim,
+                             .elements = key->shape.elements,
+                             .slices = key->slicing.count};
+        memcpy(ours.shape, key->shape.extents, sizeof ours.shape);
+        status = skv__sized_write(__func__, info, &ours, sizeof ours);
+    }
+    skv__store_unlock(store);
+    return status;
+}
+
+/* Measures while `keys` is null, and fills otherwise. */
+struct listing {
+    skv_key *keys;
+    char *names;
+    size_t count;
+    size_t name_bytes;
+};
+
+static void list_key(const void *node, VISIT visit, void *closure)
+{
+    if (visit != postorder && visit != leaf)
+        return;
+    struct listing *listing = closure;
+    skv_key name = (*(struct skv__key *const *)node)->name;
+    if (listing->keys)
+        listing->keys[listing->count] = skv__name_copy(name, listing->names + listing->name_bytes);
+    listing->count++;
+    listing->name_bytes += skv__name_bytes(name);
+}
+
+skv_status skv_keys(skv_store *store, skv_key **keys, size_t *count)
+{
+    if (!keys || !count)
+        return SKV__NULL_ARGUMENT(__func__, keys ? "count" : "keys");
+    *keys = NULL;
+    *count = 0;
+    if (!store)
+        return SKV__NULL_ARGUMENT(__func__, "store");
+    skv__store_lock(store);
+    struct listing size = {0};
+    twalk_r(store->keys, list_key, &size);
+    *keys = malloc((size.count + 1) * sizeof **keys + size.name_bytes);
+    if (*keys) {
+        struct listing listing = {.keys = *keys, .names = (char *)(*keys + size.count)};
+        twalk_r(store->keys, list_key, &listing);
+        *count = listing.count;
+    }
+    skv__store_unlock(store);
+    return *keys ? SKV_OK : SKV__NO_MEMORY(__func__);
+}
+
+void skv_keys_free(skv_key *keys)
+{
+    free(keys);
+}

@@ -1,0 +1,167 @@
+#include "ops/op.h"
+
+#include "ops/store.h"
+#include "runtime/tensor.h"
+#include "runtime/util.h"
+
+const char *skv__op_kind_name(enum skv__op_kind kind)
+{
+    static const char *const names[SKV__OP_KINDS] = {
+        [SKV__PULL] = "pull",
+        [SKV__PUSH] = "push",
+        [SKV__SET] = "init, broadcast or overwrite",
+        [SKV__HOLD] = "push inside a step",
+        [SKV__APPLY] = "commit",
+        [SKV__DISCARD] = "commit that skips",
+        [SKV__CLEAR] = "clear_failure",
+        [SKV__DELETE] = "delete",
+    };
+    return names[kind];
+}
+
+static void note_input_failure(struct skv__op *op)
+{
+    for (size_t i = 0; i < op->spec.input_count && !op->input_failure; i++) {
+        const struct skv__error *mark = op->spec.inputs[i]->failure;
+        if (mark)
+            op->input_failure = skv__error_follow(
+                mark, "%s of %s on rank %d: its input had failed: ", op->spec.call,
+                skv__key_text(op->spec.key->name).text, op->store->rank);
+    }
+}
+
+static void count_grant(struct skv__op *op, skv_access access)
+{
+    /* Whoever makes neither ready may not touch the op after its last decrement. */
+    unsigned ready = 0;
+    if ((access & SKV_READ) && atomic_fetch_sub(&op->inputs_waiting, 1) == 1) {
+        note_input_failure(op);
+        ready |= SKV__INPUTS_READY;
+    }
+    if ((access & SKV_WRITE) && atomic_fetch_sub(&op->outputs_waiting, 1) == 1)
+        ready |= SKV__OUTPUTS_READY;
+    if (ready)
+        op->store->backend->ready(op, ready);
+}
+
+static void hold_granted(struct skv__hold *hold)
+{
+    count_grant(hold->context, hold->use.access);
+}
+
+static void plan_holds(struct skv__op *op, skv_use *uses)
+{
+    for (size_t i = 0; i < op->spec.input_count; i++)
+        skv__uses_add(uses, &op->hold_count, (skv_use){op->spec.inputs[i], SKV_READ});
+    op->input_hold_count = op->hold_count;
+    for (size_t i = 0; i < op->spec.output_count; i++)
+        skv__uses_add(uses, &op->hold_count, (skv_use){op->spec.outputs[i], SKV_WRITE});
+
+    bool serial = op->store->runtime->schedule == SKV_SCHEDULE_SERIAL;
+    for (size_t i = 0; i < op->hold_count; i++) {
+        op->holds[i] = (struct skv__hold){uses[i], hold_granted, op, .serial = serial};
+        op->blocks_writers |= uses[i].access == SKV_READ;
+    }
+    /* The submission itself counts as one more of each. */
+    op->inputs_waiting = op->input_hold_count + 1;
+    op->outputs_waiting = op->spec.output_count + 1;
+}
+
+static skv_tensor **copy_list(skv_tensor **to, skv_tensor *const *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        to[i] = from[i];
+    return to;
+}
+
+struct skv__op *skv__op_new(skv_store *store, const struct skv__op_spec *spec)
+{
+    size_t tensors = spec->input_count + spec->output_count;
+    size_t state_bytes = skv__round_up(store->backend->op_state_bytes(spec->key), sizeof(void *));
+    size_t tensor_bytes = sizeof(struct skv__hold) + sizeof(skv_use) + sizeof(skv_tensor *);
+    struct skv__op *op =
+        skv__pool_alloc(&store->runtime->pool, sizeof *op + state_bytes + tensors * tensor_bytes);
+    if (!op)
+        return NULL;
+    *op = (struct skv__op){.spec = *spec, .store = store, .endings_left = 2};
+    op->backend_state = memset(op + 1, 0, state_bytes);
+    op->holds = (void *)((char *)op->backend_state + state_bytes);
+    skv_use *uses = (skv_use *)(op->holds + tensors);
+    op->spec.inputs = copy_list((skv_tensor **)(uses + tensors), spec->inputs, spec->input_count);
+    op->spec.outputs =
+        copy_list(op->spec.inputs + spec->input_count, spec->outputs, spec->output_count);
+    op->spec.priority = skv__scheduled_priority(store->runtime, spec->priority);
+    if (spec->kind == SKV__PUSH || spec->kind == SKV__APPLY)
+        op->rule = skv__rule_for(store, spec->key);
+    plan_holds(op, uses);
+    return op;
+}
+
+void skv__op_discard(struct skv__op *op)
+{
+    skv__pool_free(op);
+}
+
+void skv__op_submit(struct skv__op *op)
+{
+    skv_store *store = op->store;
+    skv__counter_add(&skv__key_retain(op->spec.key)->backlog);
+    skv__counter_add(&store->pending);
+    skv__counter_add(&store->runtime->operations);
+    skv__counter_add(&store->runtime->pending);
+    store->backend->enqueue(op);
+    for (size_t i = 0; i < op->hold_count; i++)
+        skv__hold_request(&op->holds[i]);
+    count_grant(op, SKV_READ_WRITE);
+}
+
+static void end(struct skv__op *op)
+{
+    if (atomic_fetch_sub(&op->endings_left, 1) > 1)
+        return;
+    skv_store *store = op->store;
+    skv_runtime *runtime = store->runtime;
+    struct skv__key *key = op->spec.key;
+    skv__error_release(op->input_failure);
+    skv__error_release(op->failure);
+    skv__pool_free(op);
+    struct skv__counter *counters[] = {&key->backlog, &store->pending, &runtime->operations,
+                                       &runtime->pending};
+    skv__counters_done(runtime, counters, SKV__COUNT(counters));
+    skv__key_release(key);
+}
+
+static void release_inputs(struct skv__deferred *deferred)
+{
+    struct skv__op *op = SKV__CONTAINER(deferred, struct skv__op, inputs_done);
+    for (size_t i = 0; i < op->input_hold_count; i++)
+        if (op->holds[i].use.access == SKV_READ)
+            skv__hold_release(&op->holds[i]);
+    end(op);
+}
+
+static void release_outputs(struct skv__deferred *deferred)
+{
+    struct skv__op *op = SKV__CONTAINER(deferred, struct skv__op, outputs_done);
+    if (op->failure)
+        skv__log_failure(op->store->runtime, op->failure, op->store);
+    for (size_t i = 0; i < op->hold_count; i++) {
+        struct skv__hold *hold = &op->holds[i];
+        if (hold->use.access & SKV_WRITE) {
+            skv__error_assign(&hold->use.tensor->failure, op->failure);
+            skv__hold_release(hold);
+        }
+    }
+    end(op);
+}
+
+void skv__op_inputs_done(struct skv__op *op)
+{
+    skv__defer(&op->inputs_done, release_inputs);
+}
+
+void skv__op_finish(struct skv__op *op, struct skv__error *failure)
+{
+    op->failure = failure;
+    skv__defer(&op->outputs_done, release_outputs);
+}

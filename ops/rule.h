@@ -1,0 +1,42 @@
+/* What a round's total does to the stored value. */
+#ifndef SKV_OPS_RULE_H
+#define SKV_OPS_RULE_H
+
+#include <starkv/store.h>
+
+struct skv__key;
+
+enum skv__rule_kind {
+    SKV__REPLACE,
+    SKV__OPTIMIZER,
+    SKV__UPDATER
+};
+
+/* The part of a rule that ranks must agree on. Every push carries it to the owners, which is how
+ * settings change in program order. Has no padding, so it can be compared and sent as bytes. */
+struct skv__recipe {
+    uint64_t kind;
+    uint64_t installation; /* grows with each new rule for the key; state does not outlive it */
+    skv_optimizer optimizer;
+};
+
+struct skv__rule {
+    struct skv__recipe recipe;
+    skv_updater updater;
+    void *user;
+};
+
+/* Needs submit_lock. */
+struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *key);
+
+/* Refuses a rule that cannot update the key. */
+skv_status skv__rule_check(const char *call, const struct skv__rule *rule,
+                           const struct skv__key *key);
+
+struct skv__recipe_text {
+    char text[320];
+};
+
+struct skv__recipe_text skv__recipe_text(const struct skv__recipe *recipe);
+
+#endif

@@ -1,0 +1,138 @@
+/* Opening and closing the back end, and its lock. */
+#include "ops/sharded/engine.h"
+
+#include "ops/sharded/sharded.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void skv__engine_lock(struct engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+}
+
+void skv__engine_unlock(struct engine *engine)
+{
+    pthread_mutex_unlock(&engine->lock);
+    skv__run_deferred();
+}
+
+void skv__errand_begin(struct sharded_key *key)
+{
+    key->users++;
+    skv__counter_add(&key->engine->errands);
+}
+
+void skv__errand_end(struct sharded_key *key)
+{
+    struct engine *engine = key->engine;
+    skv__key_drop(key);
+    skv__engine_unlock(engine);
+    skv__counter_done(engine->runtime, &engine->errands);
+}
+
+void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
+                     const char *name, int priority)
+{
+    skv__errand_begin(key);
+    skv__job_submit(key->engine->runtime, job, run, name, priority);
+}
+
+static skv_status compare_with_other_ranks(const struct engine *engine)
+{
+    struct terms {
+        char text[128];
+    } *terms = calloc((size_t)engine->size, sizeof *terms);
+    if (!terms)
+        return SKV__NO_MEMORY("skv_store_create");
+    snprintf(terms[engine->rank].text, sizeof terms->text,
+             "\"%s\" with slice_bytes %" PRId64 " (StarKV %s)", engine->store->type->same_as,
+             engine->store->slice_bytes, skv_version());
+    skv_status status =
+        skv__transport_gather(engine->transport, "skv_store_create", terms, sizeof *terms);
+    for (int rank = 1; status == SKV_OK && rank < engine->size; rank++)
+        if (strcmp(terms[rank].text, terms[0].text) != 0)
+            status = SKV__FAIL(SKV_ERR_MISMATCH,
+                               "skv_store_create: rank 0 creates %s, but rank %d creates %s",
+                               terms[0].text, rank, terms[rank].text);
+    free(terms);
+    return status;
+}
+
+static void free_engine(struct engine *engine)
+{
+    if (engine->transport)
+        skv__channel_close(engine->transport, &engine->channel);
+    skv__counter_wait(engine->runtime, &engine->errands, 0);
+    skv__each_key(engine, skv__key_retire);
+    skv__declarations_free(engine);
+    skv__error_release(engine->failure);
+    free(engine->members);
+    free(engine);
+}
+
+static skv_status open_engine(skv_store *store)
+{
+    skv_runtime *runtime = store->runtime;
+    struct skv__transport *transport = store->type->distributed ? runtime->transport : NULL;
+    store->rank = transport ? runtime->rank : 0;
+    store->size = transport ? runtime->ranks : 1;
+    struct engine *engine = malloc(sizeof *engine);
+    struct member *members = calloc((size_t)store->size, sizeof *members);
+    if (!engine || !members) {
+        free(engine);
+        free(members);
+        return SKV__NO_MEMORY("skv_store_create");
+    }
+    *engine = (struct engine){
+        .store = store,
+        .runtime = runtime,
+        .transport = transport,
+        .channel = {.place = skv__post_place,
+                    .receive = skv__post_receive,
+                    .tick = skv__watchdog_tick,
+                    .failed = skv__watchdog_failed},
+        .rank = store->rank,
+        .size = store->size,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .members = members,
+        .meeting_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    store->backend_state = engine;
+    if (!transport)
+        return SKV_OK;
+    skv__channel_open(transport, &engine->channel);
+    skv_status status = compare_with_other_ranks(engine);
+    if (status != SKV_OK)
+        free_engine(engine);
+    return status;
+}
+
+static struct skv__error *close_engine(skv_store *store)
+{
+    struct engine *engine = store->backend_state;
+    struct skv__error *failure = skv__meet(engine, SKV__CLOSED);
+    free_engine(engine);
+    if (failure && failure->reported) {
+        skv__error_release(failure);
+        return NULL;
+    }
+    return failure;
+}
+
+static struct skv__error *barrier(skv_store *store)
+{
+    return skv__meet(store->backend_state, SKV__AT_BARRIER);
+}
+
+const struct skv__backend skv__sharded_backend = {
+    .open = open_engine,
+    .close = close_engine,
+    .barrier = barrier,
+    .open_key = skv__sharded_open_key,
+    .abandon_key = skv__sharded_abandon_key,
+    .op_state_bytes = skv__sharded_op_state_bytes,
+    .enqueue = skv__sharded_enqueue,
+    .ready = skv__sharded_ready,
+};

@@ -1,0 +1,285 @@
+/* What the sharded back end's files share.
+ *
+ * For each slice of a key, each rank has a lane that takes the key's operations in order: it sends
+ * the owner one request and waits for the reply before the next. The owner applies a round when it
+ * has a change from every rank, and answers a pull at once. Since no round can pass a rank that is
+ * still pulling, a pull gets exactly the version that follows that rank's last change, however
+ * messages are reordered. Slices advance independently of each other.
+ *
+ * The engine's lock guards everything here, and every function needs it unless it says otherwise.
+ * Arithmetic runs in jobs, without the lock, on data that a state or a count reserves for them. */
+#ifndef SKV_OPS_SHARDED_ENGINE_H
+#define SKV_OPS_SHARDED_ENGINE_H
+
+#include "ops/kernels/kernels.h"
+#include "ops/sharded/wire.h"
+#include "ops/store.h"
+#include "runtime/job.h"
+#include "runtime/transport/transport.h"
+
+/* Data for one slice. */
+struct payload {
+    void *data; /* a pool buffer, or null */
+    size_t bytes;
+    skv_dtype dtype; /* 0: there is none */
+};
+
+/* One operation's business with one slice. */
+struct share {
+    struct skv__op *op;
+    enum {
+        SHARE_RAW,     /* its data is still in the caller's inputs */
+        SHARE_STAGING, /* a job is summing or copying them */
+        SHARE_STAGED,
+        SHARE_TAKEN
+    } state;
+    struct payload staged;
+    struct skv__error *failure; /* of staging */
+    struct skv__job job;
+};
+
+/* An operation's backend_state. */
+struct progress {
+    struct skv__op *op;
+    unsigned ready;
+    uint64_t number;   /* among the key's operations */
+    size_t borrowers;  /* shares that still need the inputs */
+    size_t unfinished; /* lanes yet to pass it, and its messages still being sent */
+    struct skv__error *failure;
+    TAILQ_ENTRY(progress) link;
+    struct share shares[];
+};
+
+struct lane {
+    struct sharded_key *key;
+    struct progress *current; /* null when it has caught up */
+    enum {
+        LANE_IDLE,
+        LANE_ASKED,
+        LANE_ANSWERED, /* the value waits for the outputs to become free */
+        LANE_DELIVERING
+    } state;
+    double asked_at;
+    uint64_t rounds;           /* as of the last reply */
+    struct payload reply;      /* none if the slice is ours */
+    struct skv__error *broken; /* ranks disagree on what the key is; nothing more is sent */
+    struct skv__job job;
+};
+
+struct request {
+    int rank;
+    struct skv__ask ask;
+    struct payload payload;
+    struct skv__error *failure; /* in place of a payload */
+    /* The owner's own request reaches the caller's tensors directly. */
+    struct skv__op *op;
+    bool reads_inputs;
+    bool writes_outputs;
+    TAILQ_ENTRY(request) link;
+};
+
+TAILQ_HEAD(request_list, request);
+
+/* What an owner keeps. Only the slice's job changes it. */
+struct contents {
+    void *value;
+    void *state[SKV__MAX_STATE_ARRAYS];
+    int64_t updates;
+    uint64_t installation;      /* of the rule that the state belongs to */
+    struct skv__error *failure; /* the mark */
+    struct payload held;        /* the open step's total */
+    struct skv__error *held_failure;
+};
+
+struct slice {
+    struct sharded_key *key;
+    int64_t index;
+    struct contents contents;
+    uint64_t rounds;
+
+    struct request_list changes; /* of the next round, in rank order */
+    int change_count;
+    double first_change_at;
+    struct request_list pulls;
+    struct request own; /* this rank's, of either kind */
+
+    struct request_list round; /* with the job; empty otherwise */
+    int readers;               /* replies and copies that are reading the value */
+    struct skv__job round_job;
+    struct skv__job read_job;
+};
+
+struct sharded_key {
+    skv_key name;
+    struct engine *engine;
+    struct skv__key *front;
+    int home; /* owns slice 0, and compares the ranks' descriptions */
+    enum {
+        KEY_WAITING, /* for its first operation, or for an earlier key of its name to end */
+        KEY_DECLARING,
+        KEY_LIVE,
+        KEY_DELETED
+    } state;
+    double declared_at;
+    struct sharded_key *successor; /* the next key of this name */
+    size_t users;                  /* the engine's list, operations, jobs and messages */
+    LIST_ENTRY(sharded_key) link;
+
+    TAILQ_HEAD(, progress) operations;
+    uint64_t enqueued;
+    uint64_t finished;
+    struct lane *lanes; /* one for each slice */
+
+    struct slice *slices; /* ours, in order */
+    int64_t slice_count;
+    void *values; /* theirs, one after the other */
+};
+
+struct member {
+    uint64_t barriers;
+    bool closed;
+};
+
+struct engine {
+    skv_store *store;
+    skv_runtime *runtime;
+    struct skv__transport *transport; /* null with one rank */
+    struct skv__channel channel;
+    int rank;
+    int size;
+    struct skv__counter errands; /* jobs, and messages whose `sent` is to come */
+
+    pthread_mutex_t lock;
+    struct skv__error *failure; /* the transport's: every operation now ends with it */
+    void *oldest_keys;          /* a search tree with the first key of each name */
+    LIST_HEAD(, sharded_key) keys;
+    void *declarations; /* a search tree of those that this rank is collecting */
+    LIST_HEAD(, declaration) declaration_list;
+
+    struct member *members; /* one for each rank */
+    int closed_count;
+    struct meeting *meeting;      /* that this rank is waiting in */
+    pthread_mutex_t meeting_lock; /* taken first, by one caller's thread at a time */
+};
+
+static inline struct progress *progress_of(const struct skv__op *op)
+{
+    return op->backend_state;
+}
+
+static inline int owner_of(const struct sharded_key *key, int64_t slice)
+{
+    return (int)((key->home + slice) % key->engine->size);
+}
+
+/* Null if it is not ours. */
+static inline struct slice *own_slice(const struct sharded_key *key, int64_t slice)
+{
+    return owner_of(key, slice) == key->engine->rank ? &key->slices[slice / key->engine->size]
+                                                     : NULL;
+}
+
+static inline void free_payload(struct payload *payload)
+{
+    skv__pool_free(payload->data);
+    *payload = (struct payload){0};
+}
+
+/* engine.c */
+void skv__engine_lock(struct engine *engine);
+void skv__engine_unlock(struct engine *engine); /* and runs what was deferred */
+/* An errand keeps the key and the engine alive outside the lock. Its end drops the lock. */
+void skv__errand_begin(struct sharded_key *key);
+void skv__errand_end(struct sharded_key *key);
+void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
+                     const char *name, int priority);
+
+/* keys.c */
+bool skv__sharded_open_key(skv_store *store, struct skv__key *front);    /* takes the lock */
+void skv__sharded_abandon_key(skv_store *store, struct skv__key *front); /* takes the lock */
+struct sharded_key *skv__oldest_key(struct engine *engine, skv_key name);
+void skv__key_retire(struct sharded_key *key);
+void skv__key_drop(struct sharded_key *key);
+/* Calls `visit` for each key, also if that retires some. */
+void skv__each_key(struct engine *engine, void (*visit)(struct sharded_key *));
+
+/* declare.c */
+void skv__declare_if_due(struct sharded_key *key);
+void skv__declaration_receive(struct engine *engine, int rank,
+                              const struct skv__envelope *envelope);
+void skv__verdict_receive(struct engine *engine, skv_key name, struct skv__error *failure);
+void skv__declarations_review(struct engine *engine);
+struct skv__error *skv__declarations_overdue(const struct engine *engine, double now);
+void skv__declarations_free(struct engine *engine);
+
+/* lane.c */
+size_t skv__sharded_op_state_bytes(const struct skv__key *front);
+void skv__sharded_enqueue(struct skv__op *op);               /* takes the lock */
+void skv__sharded_ready(struct skv__op *op, unsigned flags); /* takes the lock */
+void skv__lanes_advance(struct sharded_key *key);
+void skv__lane_advance(struct lane *lane);
+void skv__inputs_returned(struct progress *progress);
+/* Ends the lane's request. Takes over `failure` and `value`; the outputs are then filled from
+ * `value`, or from our own slice, unless `delivered`. */
+void skv__lane_answer(struct lane *lane, struct skv__error *failure, struct payload value,
+                      bool delivered);
+
+/* staging.c */
+bool skv__must_stage(const struct lane *lane, const struct share *share);
+void skv__stage(struct share *share);
+void skv__stage_queued(struct progress *progress);
+
+/* owner.c */
+void skv__slice_submit(struct slice *slice, struct request *request);
+void skv__slice_advance(struct slice *slice);
+void skv__slice_refuse_all(struct slice *slice, struct skv__error *failure);
+bool skv__round_awaits_only_us(const struct slice *slice);
+struct skv__rank_list skv__round_missing(const struct slice *slice);
+
+/* round.c, without the lock */
+struct outcome {
+    struct skv__error *failure;
+    bool breaks_key;
+};
+
+struct outcome skv__round_run(struct slice *slice);
+
+/* dense.c, without the lock */
+void *skv__dense_address(const skv_tensor *tensor, int64_t offset);
+size_t skv__dense_bytes(const struct sharded_key *key, int64_t slice, skv_dtype dtype);
+bool skv__dense_stage(const struct skv__op *op, int64_t slice, struct payload *staged);
+void skv__dense_deliver(const struct skv__op *op, int64_t slice, const void *value);
+/* Adds the round's contributions to the held total. */
+struct skv__error *skv__dense_hold(struct slice *slice);
+/* Applies their sum, or the held total. Sets `*applied` if there was any, and then fills the
+ * outputs of `reader`, which may be null. */
+struct skv__error *skv__dense_update(struct slice *slice, const struct skv__rule *rule,
+                                     bool from_held, const struct skv__op *reader, bool *applied);
+void skv__contents_free(struct contents *contents);
+
+/* post.c */
+struct parcel {
+    const void *data;
+    size_t bytes;
+    void (*sent)(void *context);
+    void *context;
+};
+
+/* False, with no callback, if the transport has failed. */
+bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,
+               struct parcel parcel);
+void *skv__post_place(struct skv__channel *channel, const struct skv__incoming *message);
+void skv__post_receive(struct skv__channel *channel, const struct skv__incoming *message);
+
+/* meeting.c */
+struct skv__error *skv__meet(struct engine *engine,
+                             enum skv__message_type type); /* takes the lock */
+void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_type type);
+void skv__meeting_review(struct engine *engine);
+struct skv__error *skv__meeting_overdue(const struct engine *engine, double now);
+
+/* watchdog.c; both take the lock */
+void skv__watchdog_tick(struct skv__channel *channel, double now);
+void skv__watchdog_failed(struct skv__channel *channel, struct skv__error *failure);
+
+#endif

@@ -1,0 +1,141 @@
+/* The back end's keys and their memory. A deleted key lives on until its operations have ended, and
+ * a new key of the same name queues behind it; messages are always for the oldest. */
+#include "ops/sharded/engine.h"
+
+#include "runtime/util.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+static void free_key(struct sharded_key *key)
+{
+    for (int64_t i = 0; key->slices && i < key->slice_count; i++)
+        skv__contents_free(&key->slices[i].contents);
+    for (int64_t i = 0; key->lanes && i < key->front->slicing.count; i++)
+        skv__error_release(key->lanes[i].broken);
+    skv__pool_free(key->values);
+    skv__key_release(key->front);
+    free(key->slices);
+    free(key->lanes);
+    free(key);
+}
+
+void skv__key_drop(struct sharded_key *key)
+{
+    if (--key->users == 0)
+        free_key(key);
+}
+
+static bool allocate_slices(struct sharded_key *key)
+{
+    const struct engine *engine = key->engine;
+    int64_t count = key->front->slicing.count;
+    int64_t first = (engine->rank - key->home + engine->size) % engine->size;
+    int64_t ours = first < count ? (int64_t)skv__divide_up(count - first, engine->size) : 0;
+    key->lanes = calloc((size_t)count, sizeof *key->lanes);
+    key->slices = ours ? calloc((size_t)ours, sizeof *key->slices) : NULL;
+    if (!key->lanes || (ours && !key->slices))
+        return false;
+    key->slice_count = ours;
+    for (int64_t i = 0; i < count; i++)
+        key->lanes[i].key = key;
+
+    skv_dtype dtype = key->front->shape.dtype;
+    size_t bytes = 0;
+    for (int64_t i = 0; i < ours; i++)
+        bytes += skv__dense_bytes(key, first + i * engine->size, dtype);
+    key->values = skv__pool_alloc_zeros(&engine->runtime->pool, bytes);
+    char *next = key->values;
+    for (int64_t i = 0; next && i < ours; i++) {
+        struct slice *slice = &key->slices[i];
+        *slice = (struct slice){key, first + i * engine->size, .contents.value = next};
+        TAILQ_INIT(&slice->changes);
+        TAILQ_INIT(&slice->pulls);
+        TAILQ_INIT(&slice->round);
+        next += skv__dense_bytes(key, slice->index, dtype);
+    }
+    return key->values != NULL;
+}
+
+static bool list_key(struct sharded_key *key)
+{
+    struct engine *engine = key->engine;
+    struct sharded_key **link = tsearch(key, &engine->oldest_keys, skv__name_compare);
+    if (!link)
+        return false;
+    while (*link && *link != key)
+        link = &(*link)->successor;
+    *link = key;
+    LIST_INSERT_HEAD(&engine->keys, key, link);
+    return true;
+}
+
+bool skv__sharded_open_key(skv_store *store, struct skv__key *front)
+{
+    struct engine *engine = store->backend_state;
+    struct sharded_key *key = malloc(sizeof *key);
+    if (!key)
+        return false;
+    *key = (struct sharded_key){
+        .name = front->name,
+        .engine = engine,
+        .front = skv__key_retain(front),
+        .home = (int)(skv__name_hash(front->name) % (uint64_t)engine->size),
+        .users = 1,
+    };
+    TAILQ_INIT(&key->operations);
+    bool opened = allocate_slices(key);
+    if (opened) {
+        skv__engine_lock(engine);
+        opened = list_key(key);
+        skv__engine_unlock(engine);
+    }
+    if (opened)
+        front->backend_state = key;
+    else
+        free_key(key);
+    return opened;
+}
+
+void skv__sharded_abandon_key(skv_store *store, struct skv__key *front)
+{
+    skv__engine_lock(store->backend_state);
+    skv__key_retire(front->backend_state);
+    skv__engine_unlock(store->backend_state);
+}
+
+struct sharded_key *skv__oldest_key(struct engine *engine, skv_key name)
+{
+    struct sharded_key **found = tfind(&name, &engine->oldest_keys, skv__name_compare);
+    return found ? *found : NULL;
+}
+
+void skv__key_retire(struct sharded_key *key)
+{
+    struct engine *engine = key->engine;
+    struct sharded_key **link = tfind(key, &engine->oldest_keys, skv__name_compare);
+    struct sharded_key *successor = key->successor;
+    if (*link == key && !successor) {
+        tdelete(key, &engine->oldest_keys, skv__name_compare);
+    } else {
+        while (*link != key)
+            link = &(*link)->successor;
+        *link = successor;
+    }
+    key->state = KEY_DELETED;
+    LIST_REMOVE(key, link);
+    skv__key_drop(key);
+    if (successor)
+        skv__declare_if_due(successor);
+}
+
+void skv__each_key(struct engine *engine, void (*visit)(struct sharded_key *))
+{
+    /* A visit retires no key but its own and its successors, which are earlier in the list. */
+    for (struct sharded_key *key = LIST_FIRST(&engine->keys), *next; key; key = next) {
+        next = LIST_NEXT(key, link);
+        key->users++;
+        visit(key);
+        skv__key_drop(key);
+    }
+}

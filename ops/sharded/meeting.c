@@ -1,0 +1,109 @@
+/* Waiting for all ranks: at a barrier, and when the store is destroyed. A rank tells all others
+ * that it has arrived, which it does only once its own operations have ended. */
+#include "ops/sharded/engine.h"
+
+#include "runtime/util.h"
+
+#include <limits.h>
+
+struct meeting {
+    enum skv__message_type type;
+    double since;
+    struct skv__counter waiting;
+    struct skv__error *failure;
+};
+
+static bool has_arrived(const struct engine *engine, int rank)
+{
+    const struct member *member = &engine->members[rank];
+    if (engine->meeting->type == SKV__CLOSED)
+        return member->closed;
+    return member->barriers >= engine->members[engine->rank].barriers;
+}
+
+static struct skv__rank_list missing_ranks(const struct engine *engine)
+{
+    struct skv__rank_list missing = {0};
+    for (int rank = 0; rank < engine->size; rank++)
+        if (!has_arrived(engine, rank))
+            skv__rank_list_add(&missing, rank);
+    return missing;
+}
+
+void skv__meeting_review(struct engine *engine)
+{
+    struct meeting *meeting = engine->meeting;
+    if (!meeting)
+        return;
+    for (int rank = 0; rank < engine->size && !engine->failure; rank++)
+        if (!has_arrived(engine, rank) && !engine->members[rank].closed)
+            return;
+    struct skv__rank_list missing = missing_ranks(engine);
+    if (engine->failure && missing.count > 0)
+        meeting->failure = skv__error_retain(engine->failure);
+    else if (missing.count > 0)
+        meeting->failure =
+            skv__error_new(SKV_ERR_COMMUNICATION,
+                           "skv_barrier on rank %d: %s destroyed the store without calling it",
+                           engine->rank, missing.text);
+    engine->meeting = NULL;
+    skv__counter_done(engine->runtime, &meeting->waiting);
+}
+
+static void advance_slices(struct sharded_key *key)
+{
+    for (int64_t i = 0; i < key->slice_count; i++)
+        skv__slice_advance(&key->slices[i]);
+}
+
+void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_type type)
+{
+    struct member *member = &engine->members[rank];
+    if (type == SKV__AT_BARRIER) {
+        member->barriers++;
+    } else if (!member->closed) {
+        member->closed = true;
+        engine->closed_count++;
+        skv__declarations_review(engine);
+        skv__each_key(engine, advance_slices);
+    }
+    skv__meeting_review(engine);
+}
+
+struct skv__error *skv__meet(struct engine *engine, enum skv__message_type type)
+{
+    if (engine->size == 1)
+        return NULL;
+    pthread_mutex_lock(&engine->meeting_lock);
+    struct meeting meeting = {type, skv__now(), .waiting = {.value = 1}};
+    struct skv__envelope arrival = {.type = type};
+    skv__engine_lock(engine);
+    /* These have one priority and no payload, so they arrive in order. */
+    for (int rank = 0; rank < engine->size; rank++)
+        if (rank != engine->rank)
+            skv__post(engine, rank, INT_MAX, &arrival, (struct parcel){0});
+    engine->meeting = &meeting;
+    skv__arrival_receive(engine, engine->rank, type);
+    skv__engine_unlock(engine);
+    skv__counter_wait(engine->runtime, &meeting.waiting, 0);
+    pthread_mutex_unlock(&engine->meeting_lock);
+    // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the review has cleared the pointer
+    return meeting.failure;
+}
+
+struct skv__error *skv__meeting_overdue(const struct engine *engine, double now)
+{
+    const struct meeting *meeting = engine->meeting;
+    if (!meeting)
+        return NULL;
+    /* A rank that has finished serves the others for as long as their programs advance. */
+    double since = meeting->since;
+    for (int rank = 0; meeting->type == SKV__CLOSED && rank < engine->size; rank++)
+        if (!has_arrived(engine, rank))
+            since = SKV__MAX(since, skv__transport_active_at(engine->transport, rank));
+    if (now - since <= engine->runtime->timeout)
+        return NULL;
+    return skv__error_new(SKV_ERR_TIMEOUT, "%s on rank %d: waited %g s for %s",
+                          meeting->type == SKV__CLOSED ? "skv_store_destroy" : "skv_barrier",
+                          engine->rank, engine->runtime->timeout, missing_ranks(engine).text);
+}

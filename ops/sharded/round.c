@@ -1,0 +1,108 @@
+/* What a complete round does to a slice. Runs in the slice's job, without the lock. */
+#include "ops/sharded/engine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static bool describe_difference(const struct skv__ask *a, const struct skv__ask *b, char *text_a,
+                                char *text_b, size_t room)
+{
+    if (a->kind != b->kind) {
+        snprintf(text_a, room, "makes a %s", skv__op_kind_name(a->kind));
+        snprintf(text_b, room, "makes a %s", skv__op_kind_name(b->kind));
+    } else if (a->root != b->root) {
+        snprintf(text_a, room, "broadcasts from root %d", a->root);
+        snprintf(text_b, room, "from root %d", b->root);
+        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): see
+        // rule.h
+    } else if (memcmp(&a->recipe, &b->recipe, sizeof a->recipe) != 0) {
+        snprintf(text_a, room, "updates with %s", skv__recipe_text(&a->recipe).text);
+        snprintf(text_b, room, "with %s", skv__recipe_text(&b->recipe).text);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Why the round cannot be applied, if it cannot. */
+static struct outcome examine(const struct slice *slice, bool *agreed)
+{
+    const struct request *first = TAILQ_FIRST(&slice->round);
+    struct skv__error *mismatch = NULL;
+    struct skv__error *failure = NULL;
+    bool deletes = false;
+    const struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link) {
+        char ours[sizeof(struct skv__recipe_text) + 16];
+        char theirs[sizeof ours];
+        if (!mismatch && describe_difference(&first->ask, &request->ask, ours, theirs, sizeof ours))
+            mismatch = skv__error_new(SKV_ERR_MISMATCH,
+                                      "%s, round %" PRIu64 ": rank %d %s, but rank %d %s",
+                                      skv__key_text(slice->key->name).text, slice->rounds,
+                                      first->rank, ours, request->rank, theirs);
+        failure = failure ? failure : request->failure;
+        deletes |= request->ask.kind == SKV__DELETE;
+    }
+    *agreed = !mismatch;
+    failure = mismatch ? mismatch : skv__error_retain(failure);
+    /* Whoever deleted the key has forgotten it, so the others cannot go on with it. */
+    return (struct outcome){failure, .breaks_key = failure && deletes};
+}
+
+static const struct request *own_request(const struct slice *slice)
+{
+    const struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link)
+        if (request->op)
+            break;
+    return request;
+}
+
+static struct skv__error *update(struct slice *slice, const struct skv__op *reader, bool *delivered)
+{
+    struct contents *contents = &slice->contents;
+    const struct request *ours = own_request(slice);
+    const struct skv__ask *ask = &TAILQ_FIRST(&slice->round)->ask;
+    if (ask->kind == SKV__APPLY && contents->held_failure)
+        return skv__error_retain(contents->held_failure);
+    if (contents->failure && ask->recipe.kind != SKV__REPLACE)
+        return skv__error_retain(contents->failure);
+
+    struct skv__error *failure =
+        skv__dense_update(slice, &ours->op->rule, ask->kind == SKV__APPLY, reader, delivered);
+    if (*delivered)
+        skv__error_assign(&contents->failure, NULL);
+    return failure;
+}
+
+struct outcome skv__round_run(struct slice *slice)
+{
+    struct contents *contents = &slice->contents;
+    enum skv__op_kind kind = TAILQ_FIRST(&slice->round)->ask.kind;
+    const struct request *ours = own_request(slice);
+    const struct skv__op *reader = ours && ours->writes_outputs ? ours->op : NULL;
+    bool delivered = false;
+
+    bool agreed;
+    struct outcome outcome = examine(slice, &agreed);
+    if (!outcome.failure) {
+        if (kind == SKV__PUSH || kind == SKV__SET || kind == SKV__APPLY)
+            outcome.failure = update(slice, reader, &delivered);
+        else if (kind == SKV__HOLD)
+            outcome.failure = skv__dense_hold(slice);
+        else if (kind == SKV__CLEAR)
+            skv__error_assign(&contents->failure, NULL);
+    }
+
+    if (outcome.failure && kind == SKV__HOLD && agreed)
+        skv__error_keep_first(&contents->held_failure, skv__error_retain(outcome.failure));
+    else if (outcome.failure)
+        skv__error_assign(&contents->failure, outcome.failure);
+    if (kind == SKV__APPLY || kind == SKV__DISCARD) {
+        free_payload(&contents->held);
+        skv__error_assign(&contents->held_failure, NULL);
+    }
+    if (reader && !delivered && !contents->failure)
+        skv__dense_deliver(reader, slice->index, contents->value);
+    return outcome;
+}

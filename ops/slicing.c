@@ -1,0 +1,33 @@
+#include "ops/slicing.h"
+
+#include "runtime/util.h"
+
+#include <starkv/store.h>
+
+struct skv__slicing skv__slicing_of(const struct skv__shape *shape, int64_t slice_bytes)
+{
+    struct skv__slicing slicing = {.rows = shape->ndim ? shape->extents[0] : 1, .row_length = 1};
+    for (int i = 1; i < shape->ndim; i++)
+        slicing.row_length *= shape->extents[i];
+    int64_t most = SKV__MAX(slice_bytes / (int64_t)skv_dtype_size(shape->dtype), 1);
+    if (slice_bytes == SKV_UNSLICED || most >= shape->elements) {
+        slicing.count = slicing.slices_per_row = 1;
+        slicing.rows_per_slice = SKV__MAX(slicing.rows, 1);
+        slicing.width = slicing.row_length;
+        return slicing;
+    }
+    slicing.width = SKV__MIN(most, slicing.row_length);
+    slicing.rows_per_slice = most / slicing.width;
+    slicing.slices_per_row = skv__divide_up(slicing.row_length, slicing.width);
+    slicing.count = skv__divide_up(slicing.rows, slicing.rows_per_slice) * slicing.slices_per_row;
+    return slicing;
+}
+
+struct skv__region skv__region_of(const struct skv__slicing *slicing, int64_t slice)
+{
+    int64_t first_row = slice / slicing->slices_per_row * slicing->rows_per_slice;
+    int64_t first_column = slice % slicing->slices_per_row * slicing->width;
+    int64_t rows = SKV__MIN(slicing->rows_per_slice, slicing->rows - first_row);
+    int64_t width = SKV__MIN(slicing->width, slicing->row_length - first_column);
+    return (struct skv__region){first_row * slicing->row_length + first_column, rows * width};
+}

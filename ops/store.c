@@ -1,0 +1,143 @@
+/* The life of a store, and waiting for it. */
+#include "ops/store.h"
+
+#include "ops/kernels/kernels.h"
+#include "runtime/sized.h"
+#include "runtime/util.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define DEFAULT_SLICE_BYTES (256 << 10)
+
+skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int64_t fallback)
+{
+    if (*slice_bytes < 0 && *slice_bytes != SKV_UNSLICED)
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "%s: slice_bytes is %" PRId64 "; it must be positive, 0 or SKV_UNSLICED",
+                         call, *slice_bytes);
+    if (*slice_bytes == 0)
+        *slice_bytes = fallback;
+    return SKV_OK;
+}
+
+static skv_status select_kernels(const char *call)
+{
+    const char *name = getenv("STARKV_KERNELS");
+    if (!skv__kernels_select(name))
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "%s: STARKV_KERNELS is \"%s\", which is not among the sets that run here; "
+                         "\"reference\" and \"%s\" do",
+                         call, name, skv__kernels_name());
+    return SKV_OK;
+}
+
+static skv_status destroy_dependent(struct skv__dependent *dependent)
+{
+    return skv_store_destroy(SKV__CONTAINER(dependent, skv_store, dependent));
+}
+
+skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
+                            const skv_store_options *given, skv_store **result)
+{
+    if (!result)
+        return SKV__NULL_ARGUMENT(__func__, "store");
+    *result = NULL;
+    if (!runtime || !type_name)
+        return SKV__NULL_ARGUMENT(__func__, runtime ? "type" : "runtime");
+    const struct skv__store_type *type = NULL;
+    skv_store_options options;
+    skv_status status = skv__check_may_wait(__func__);
+    if (status == SKV_OK)
+        status = skv__store_type_find(__func__, type_name, &type);
+    if (status == SKV_OK)
+        status = skv__sized_read(__func__, given, &options, sizeof options);
+    if (status == SKV_OK)
+        status = skv__resolve_slice_bytes(__func__, &options.slice_bytes, DEFAULT_SLICE_BYTES);
+    if (status == SKV_OK)
+        status = select_kernels(__func__);
+    if (status != SKV_OK)
+        return status;
+
+    skv_store *store = malloc(sizeof *store);
+    if (!store)
+        return SKV__NO_MEMORY(__func__);
+    *store = (skv_store){.runtime = runtime,
+                         .type = type,
+                         .backend = type->backend,
+                         .slice_bytes = options.slice_bytes,
+                         .dependent.destroy = destroy_dependent};
+    STAILQ_INIT(&store->step.keys);
+    status = store->backend->open(store);
+    if (status != SKV_OK) {
+        free(store);
+        return status;
+    }
+    skv__store_lock(store);
+    TAILQ_INSERT_TAIL(&runtime->dependents, &store->dependent, link);
+    skv__store_unlock(store);
+    *result = store;
+    return SKV_OK;
+}
+
+static struct skv__error *drain(skv_store *store)
+{
+    skv__counter_wait(store->runtime, &store->pending, 0);
+    return skv__take_failure(store->runtime, store);
+}
+
+skv_status skv_store_destroy(skv_store *store)
+{
+    if (!store)
+        return SKV_OK;
+    skv_status status = skv__check_may_wait(__func__);
+    if (status != SKV_OK)
+        return status;
+    struct skv__error *failure = drain(store);
+    skv__error_keep_first(&failure, store->backend->close(store));
+
+    skv__store_lock(store);
+    skv__step_close(&store->step);
+    skv__keys_unlist_all(store);
+    TAILQ_REMOVE(&store->runtime->dependents, &store->dependent, link);
+    skv__store_unlock(store);
+    free(store);
+    return skv__error_report(failure);
+}
+
+static skv_status check_wait(const char *call, const skv_store *store)
+{
+    return store ? skv__check_may_wait(call) : SKV__NULL_ARGUMENT(call, "store");
+}
+
+skv_status skv_store_wait(skv_store *store)
+{
+    skv_status status = check_wait(__func__, store);
+    return status == SKV_OK ? skv__error_report(drain(store)) : status;
+}
+
+skv_status skv_barrier(skv_store *store)
+{
+    skv_status status = check_wait(__func__, store);
+    if (status != SKV_OK)
+        return status;
+    /* Goes on after a failure of its own, because the other ranks expect it. */
+    struct skv__error *failure = drain(store);
+    skv__error_keep_first(&failure, store->backend->barrier(store));
+    return skv__error_report(failure);
+}
+
+const char *skv_store_type(const skv_store *store)
+{
+    return store ? store->type->name : NULL;
+}
+
+int skv_store_rank(const skv_store *store)
+{
+    return store ? store->rank : -1;
+}
+
+int skv_store_size(const skv_store *store)
+{
+    return store ? store->size : 0;
+}

@@ -1,0 +1,39 @@
+#ifndef SKV_OPS_STORE_H
+#define SKV_OPS_STORE_H
+
+#include "ops/backend.h"
+#include "ops/step.h"
+#include "runtime/runtime.h"
+
+struct skv_store {
+    skv_runtime *runtime;
+    const struct skv__store_type *type;
+    const struct skv__backend *backend;
+    void *backend_state;
+    int rank;
+    int size;
+    int64_t slice_bytes;
+    struct skv__counter pending;
+
+    /* Guarded by submit_lock. */
+    struct skv__dependent dependent;
+    void *keys; /* a search tree of struct skv__key */
+    struct skv__rule rule;
+    uint32_t installations;
+    struct skv__step step;
+};
+
+static inline void skv__store_lock(skv_store *store)
+{
+    pthread_mutex_lock(&store->runtime->submit_lock);
+}
+
+static inline void skv__store_unlock(skv_store *store)
+{
+    pthread_mutex_unlock(&store->runtime->submit_lock);
+}
+
+/* Checks a `slice_bytes` option, and replaces 0 with `fallback`. */
+skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int64_t fallback);
+
+#endif
