@@ -1,0 +1,113 @@
+#include "examples/common/job.h"
+
+#include "examples/common/try.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+skv_status job_start(struct job *job, const char *program, const char *store_type)
+{
+    *job = (struct job){.program = program, .ranks = 1};
+    TRY(skv_runtime_create(NULL, &job->runtime));
+    TRY(skv_store_create(job->runtime, "dist_sync", NULL, &job->numbers));
+    job->rank = skv_store_rank(job->numbers);
+    job->ranks = skv_store_size(job->numbers);
+    TRY(skv_store_create(job->runtime, store_type, NULL, &job->store));
+    if (skv_store_size(job->store) != job->ranks)
+        return skv_fail(SKV_ERR_INVALID, "the store '%s' cannot join %d ranks; use dist_sync",
+                        store_type, job->ranks);
+    return SKV_OK;
+}
+
+static void print_failure(const struct job *job)
+{
+    if (job->ranks > 1)
+        fprintf(stderr, "%s: rank %d: %s\n", job->program, job->rank, skv_last_error());
+    else
+        fprintf(stderr, "%s: %s\n", job->program, skv_last_error());
+}
+
+int job_finish(struct job *job, skv_status status)
+{
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == SKV_OK)
+        status = skv_fail(SKV_ERR_SYSTEM, "cannot write to standard output");
+    /* Before the ranks part: a launcher ends the whole job when the first one exits in failure. */
+    if (status != SKV_OK)
+        print_failure(job);
+    if (skv_runtime_destroy(job->runtime) != SKV_OK && status == SKV_OK) {
+        print_failure(job);
+        return EXIT_FAILURE;
+    }
+    return status == SKV_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+/* Sums a tensor over the ranks, in place. */
+static skv_status sum_tensor(const struct job *job, skv_tensor *tensor)
+{
+    const skv_key key = skv_key_str("numbers");
+    TRY(skv_init(job->numbers, key, tensor, NULL));
+    TRY(skv_pushpull(job->numbers, key, tensor, NULL, 0));
+    TRY(skv_delete(job->numbers, key));
+    return skv_store_wait(job->numbers);
+}
+
+/* Gives every rank a (ranks, count) tensor with each rank's values in that rank's row. After a
+ * failure the tensor is left for job_finish(). */
+static skv_status gather(const struct job *job, const double *values, size_t count,
+                         skv_tensor **table)
+{
+    const int64_t shape[] = {job->ranks, (int64_t)count};
+    TRY(skv_tensor_create(job->runtime, SKV_FLOAT64, 2, shape, table));
+    double *rows = skv_tensor_data(*table);
+    memcpy(rows + (size_t)job->rank * count, values, count * sizeof *values);
+    return sum_tensor(job, *table);
+}
+
+static skv_status reduce(const struct job *job, double *values, size_t count,
+                         double (*combine)(double, double))
+{
+    skv_tensor *table = NULL;
+    TRY(gather(job, values, count, &table));
+    const double *rows = skv_tensor_data(table);
+    for (size_t i = 0; i < count; i++) {
+        values[i] = rows[i];
+        for (size_t rank = 1; rank < (size_t)job->ranks; rank++)
+            values[i] = combine(values[i], rows[rank * count + i]);
+    }
+    return skv_tensor_destroy(table);
+}
+
+static double add(double left, double right)
+{
+    return left + right;
+}
+
+skv_status job_sum(const struct job *job, double *values, size_t count)
+{
+    return reduce(job, values, count, add);
+}
+
+skv_status job_max(const struct job *job, double *values, size_t count)
+{
+    return reduce(job, values, count, fmax);
+}
+
+skv_status job_agree(const struct job *job, skv_status status)
+{
+    double failed_rank = status == SKV_OK ? -1 : job->rank;
+    TRY(job_max(job, &failed_rank, 1));
+    if (status == SKV_OK && failed_rank >= 0)
+        return skv_fail(SKV_ERR_STATE, "stopping because rank %d failed", (int)failed_rank);
+    return status;
+}
+
+skv_status job_require_same(const struct job *job, uint32_t checksum, const char *what)
+{
+    double extremes[] = {checksum, -(double)checksum};
+    TRY(job_max(job, extremes, 2));
+    if (extremes[0] != -extremes[1])
+        return skv_fail(SKV_ERR_MISMATCH, "the ranks have different %s", what);
+    return SKV_OK;
+}
