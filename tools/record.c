@@ -1,0 +1,67 @@
+#include "tools/record.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+static void print_json_string(const char *text)
+{
+    putchar('"');
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        if (*c == '"' || *c == '\\')
+            printf("\\%c", *c);
+        else if (*c < ' ')
+            printf("\\u%04x", *c);
+        else
+            putchar(*c);
+    }
+    putchar('"');
+}
+
+static void begin_field(struct record *record, const char *name)
+{
+    if (record->fields++ > 0)
+        fputs(record->json ? ", " : "\n", stdout);
+    if (record->json) {
+        print_json_string(name);
+        fputs(": ", stdout);
+    } else {
+        printf("%-21s ", name);
+    }
+}
+
+struct record record_begin(bool json)
+{
+    if (json)
+        putchar('{');
+    return (struct record){.json = json};
+}
+
+void record_end(const struct record *record)
+{
+    puts(record->json ? "}" : "");
+}
+
+void record_text(struct record *record, const char *name, const char *value)
+{
+    begin_field(record, name);
+    if (record->json)
+        print_json_string(value);
+    else
+        fputs(value, stdout);
+}
+
+void record_integer(struct record *record, const char *name, int64_t value)
+{
+    begin_field(record, name);
+    printf("%" PRId64, value);
+}
+
+void record_number(struct record *record, const char *name, double value)
+{
+    begin_field(record, name);
+    if (isfinite(value))
+        printf("%.3f", value);
+    else
+        fputs(record->json ? "null" : "none", stdout);
+}

@@ -1,0 +1,28 @@
+/* A command's result on standard output: a line for each field, or one JSON object. */
+#ifndef TOOLS_RECORD_H
+#define TOOLS_RECORD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The row for a command's table of options. */
+#define JSON_OPTION(target)                                                                        \
+    {                                                                                              \
+        "json", NULL, "print one JSON object", .flag = (target)                                    \
+    }
+
+struct record {
+    bool json;
+    int fields;
+};
+
+struct record record_begin(bool json);
+void record_end(const struct record *record);
+
+void record_text(struct record *record, const char *name, const char *value);
+void record_integer(struct record *record, const char *name, int64_t value);
+
+/* A value that is not finite stands for "none", which is null in JSON. */
+void record_number(struct record *record, const char *name, double value);
+
+#endif
