@@ -12,6 +12,8 @@ static const struct skv__store_type types[] = {
     {"local_allreduce_device", "device", &skv__sharded_backend, false},
     {"dist_sync", "dist_sync", &skv__sharded_backend, true},
     {"dist", "dist_sync", &skv__sharded_backend, true},
+    {"dist_device_sync", "dist_device_sync", &skv__sharded_backend, true},
+    {"dist_sync_device", "dist_device_sync", &skv__sharded_backend, true},
 };
 
 /* strcasecmp() follows the locale, in some of which "I" is not the capital of "i". */

@@ -25,20 +25,14 @@ struct call {
 
 skv_tensor *skv_no_gradient(void)
 {
-    static skv_tensor no_gradient;
+    static skv_tensor no_gradient; /* has no runtime, so every other use of it is refused */
     return &no_gradient;
 }
 
 static skv_status check_tensor(const struct skv__plan *plan, const skv_entry *entry,
                                const char *role)
 {
-    const char *problem = NULL;
-    if (!entry->tensor)
-        problem = "is null";
-    else if (entry->tensor == SKV_NO_GRADIENT)
-        problem = "is SKV_NO_GRADIENT, which can only be pushed";
-    else if (entry->tensor->runtime != plan->store->runtime)
-        problem = "belongs to another runtime";
+    const char *problem = skv__tensor_problem(entry->tensor, plan->store->runtime);
     if (problem)
         return SKV__FAIL(SKV_ERR_INVALID, "%s: the %s for %s %s", plan->call, role,
                          skv__key_text(entry->key).text, problem);

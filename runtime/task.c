@@ -92,9 +92,9 @@ static skv_status check_task(const char *call, const skv_runtime *runtime, const
         return SKV__FAIL(SKV_ERR_INVALID, "%s: the priority is outside the range of int", call);
     for (size_t i = 0; i < task->use_count; i++) {
         const skv_use *use = &task->uses[i];
-        if (!use->tensor || use->tensor->runtime != runtime)
-            return SKV__FAIL(SKV_ERR_INVALID, "%s: the tensor of use %zu %s", call, i,
-                             use->tensor ? "belongs to another runtime" : "is null");
+        const char *problem = skv__tensor_problem(use->tensor, runtime);
+        if (problem)
+            return SKV__FAIL(SKV_ERR_INVALID, "%s: the tensor of use %zu %s", call, i, problem);
         if (use->access < SKV_READ || use->access > SKV_READ_WRITE)
             return SKV__FAIL(SKV_ERR_INVALID, "%s: use %zu has the unknown access %d", call, i,
                              (int)use->access);

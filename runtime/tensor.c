@@ -123,11 +123,27 @@ skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype dtype, in
     return register_tensor(__func__, &draft, tensor);
 }
 
+const char *skv__tensor_problem(const skv_tensor *tensor, const skv_runtime *runtime)
+{
+    if (!tensor)
+        return "is null";
+    if (!tensor->runtime)
+        return "is SKV_NO_GRADIENT, which can only be pushed";
+    return runtime && tensor->runtime != runtime ? "belongs to another runtime" : NULL;
+}
+
+skv_status skv__check_tensor_wait(const char *call, const skv_tensor *tensor)
+{
+    const char *problem = skv__tensor_problem(tensor, NULL);
+    return problem ? SKV__FAIL(SKV_ERR_INVALID, "%s: the tensor %s", call, problem)
+                   : skv__check_may_wait(call);
+}
+
 skv_status skv_tensor_destroy(skv_tensor *tensor)
 {
     if (!tensor)
         return SKV_OK;
-    skv_status status = skv__check_may_wait(__func__);
+    skv_status status = skv__check_tensor_wait(__func__, tensor);
     if (status != SKV_OK)
         return status;
 
@@ -191,7 +207,7 @@ int64_t skv_tensor_elements(const skv_tensor *tensor)
 
 starpu_data_handle_t skv_tensor_handle(skv_tensor *tensor)
 {
-    if (!tensor)
+    if (skv__tensor_problem(tensor, NULL))
         return NULL;
     if (!atomic_exchange(&tensor->runtime->handles_shared, true))
         skv__unpark_holds(tensor->runtime);

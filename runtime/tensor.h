@@ -34,6 +34,13 @@ static inline enum starpu_data_access_mode skv__starpu_mode(skv_access access)
     return access == SKV_WRITE ? STARPU_W : STARPU_RW;
 }
 
+/* Why the caller's pointer cannot be used, such as "is null"; null if it can. Any runtime will do
+ * if `runtime` is null. */
+const char *skv__tensor_problem(const skv_tensor *tensor, const skv_runtime *runtime);
+
+/* Refuses a wait on an unusable tensor, or inside a task. */
+skv_status skv__check_tensor_wait(const char *call, const skv_tensor *tensor);
+
 /* Adds a use to a list in which each tensor appears once, and gives its index. Needs submit_lock.
  */
 size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use);

@@ -47,14 +47,9 @@ void skv__tensor_drain(skv_tensor *tensor)
     skv__counter_wait(tensor->runtime, &tensor->probing, 0);
 }
 
-static skv_status check_wait(const char *call, const skv_tensor *tensor)
-{
-    return tensor ? skv__check_may_wait(call) : SKV__NULL_ARGUMENT(call, "tensor");
-}
-
 static skv_status wait_and_report(const char *call, skv_tensor *tensor, skv_access access)
 {
-    skv_status status = check_wait(call, tensor);
+    skv_status status = skv__check_tensor_wait(call, tensor);
     if (status != SKV_OK)
         return status;
     return skv__report_failure(tensor->runtime, wait_for(tensor, access, access == SKV_READ_WRITE));
@@ -105,7 +100,7 @@ static skv_status test(const char *call, skv_tensor *tensor, skv_access access, 
     if (!ready)
         return SKV__NULL_ARGUMENT(call, "ready");
     *ready = false;
-    skv_status status = check_wait(call, tensor);
+    skv_status status = skv__check_tensor_wait(call, tensor);
     if (status != SKV_OK)
         return status;
     *ready = access == SKV_READ ? is_readable(tensor) : is_writable(tensor);

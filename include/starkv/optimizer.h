@@ -35,7 +35,7 @@ static inline skv_optimizer skv_sgd(double learning_rate)
 }
 
 /* The instruction set of the CPU kernels in use: "avx2", "neon" or "reference". All give the same
- * bits. STARKV_KERNELS names one to use in place of the best. */
+ * bits. STARKV_KERNELS, read whenever a store is created, names one to use in place of the best. */
 SKV_API const char *skv_kernel_set(void);
 
 #endif

@@ -47,8 +47,8 @@ typedef struct skv_entry {
 
 typedef struct skv_store_options {
     size_t size;
-    /* Keys are cut into slices of at most this size, but at least one element. A slice is the unit
-     * of ownership and of work. Default: 256 KiB. */
+    /* Keys are cut into slices of at most this size, but at least one element. A slice holds whole
+     * rows or a part of one row, and is the unit of ownership and of work. Default: 256 KiB. */
     int64_t slice_bytes;
 } skv_store_options;
 
