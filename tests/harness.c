@@ -157,32 +157,37 @@ void skip_test(const char *reason)
     exit(EXIT_SUCCESS);
 }
 
-static void run_on_store(const char *type, int64_t slice_bytes)
+static void run_on_store(skv_runtime *runtime, const char *type, int64_t slice_bytes)
 {
     set_context("%s, slice_bytes %" PRId64, type, slice_bytes);
-    skv_runtime *runtime = start_runtime(2);
     skv_store *store = open_store(runtime, type, slice_bytes);
     job.test->on_store(runtime, store);
     OK(skv_store_destroy(store));
-    OK(skv_runtime_destroy(runtime));
+    OK(skv_wait_all(runtime));
+}
+
+static void run_on_each_store(skv_runtime *runtime)
+{
+    for (size_t i = 0; i < COUNT(store_types); i++) {
+        if (job.launched && strncmp(store_types[i], "dist", 4) != 0)
+            continue;
+        run_on_store(runtime, store_types[i], 0);
+        run_on_store(runtime, store_types[i], 8);
+    }
 }
 
 static void run_test_body(void)
 {
     if (job.test->plain) {
         job.test->plain();
-    } else if (job.test->on_runtime) {
-        skv_runtime *runtime = start_runtime(2);
-        job.test->on_runtime(runtime);
-        OK(skv_runtime_destroy(runtime));
-    } else {
-        for (size_t i = 0; i < COUNT(store_types); i++) {
-            if (job.launched && strncmp(store_types[i], "dist", 4) != 0)
-                continue;
-            run_on_store(store_types[i], 0);
-            run_on_store(store_types[i], 8);
-        }
+        return;
     }
+    skv_runtime *runtime = start_runtime(2);
+    if (job.test->on_runtime)
+        job.test->on_runtime(runtime);
+    else
+        run_on_each_store(runtime);
+    OK(skv_runtime_destroy(runtime));
 }
 
 int run_rank(const struct test *test, int ranks, const char *folder)

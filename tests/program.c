@@ -27,7 +27,7 @@ static struct layout choose_shape(struct random *random, bool large)
     static const int small_extents[] = {40, 9, 5};
     static const int large_extents[] = {40000, 200, 34};
     struct layout layout = {.ndim = 1 + random_below(random, 3), .elements = 1};
-    int limit = (large ? large_extents : small_extents)[layout.ndim - 1];
+    int limit = large ? large_extents[layout.ndim - 1] : small_extents[layout.ndim - 1];
     for (int i = 0; i < layout.ndim; i++) {
         layout.shape[i] = (large ? limit / 2 : 1) + random_below(random, limit);
         if (one_in(random, 30))

@@ -120,9 +120,16 @@ static void wrong_arguments_to_the_runtime(skv_runtime *runtime)
     INVALID(skv_test_read(tensor, NULL));
     INVALID(skv_test_write(tensor, NULL));
     OK(skv_tensor_destroy(tensor));
+}
 
+static void no_gradient_is_not_a_tensor_to_wait_for(skv_runtime *runtime)
+{
+    (void)runtime;
+    bool ready = false;
     INVALID(skv_wait_read(SKV_NO_GRADIENT));
     INVALID(skv_wait_write(SKV_NO_GRADIENT));
+    INVALID(skv_test_read(SKV_NO_GRADIENT, &ready));
+    INVALID(skv_test_write(SKV_NO_GRADIENT, &ready));
     INVALID(skv_tensor_destroy(SKV_NO_GRADIENT));
 }
 
@@ -293,6 +300,7 @@ int main(int argc, char **argv)
         TEST(null_runtimes_and_tensors, ALONE | SILENT),
         RUNTIME_TEST(null_stores, ALONE | SILENT),
         RUNTIME_TEST(wrong_arguments_to_the_runtime, ALONE | SILENT),
+        RUNTIME_TEST(no_gradient_is_not_a_tensor_to_wait_for, ALONE | SILENT),
         RUNTIME_TEST(wrong_tasks, ALONE | SILENT),
         STORE_TEST(wrong_store_operations, ALONE | RANKS(2)),
         STORE_TEST(wrong_optimizers, ALONE | SILENT),

@@ -89,23 +89,23 @@ static void a_key_is_described_with_its_slices(skv_runtime *runtime)
         int64_t slice_bytes;
         int64_t slices;
     } cases[] = {{0, 3}, {SKV_UNSLICED, 1}, {1, 24}, {8, 24}, {23, 12}, {192, 1}, {191, 2}};
-    skv_tensor *value = new_zeros(runtime, SKV_FLOAT64, SHAPE(2, 3, 4));
+    skv_tensor *value = new_zeros(runtime, SKV_FLOAT64, SHAPE(24));
     skv_store *store = open_store(runtime, "local", 64);
     for (size_t i = 0; i < COUNT(cases); i++) {
         skv_key key = skv_key_int((int64_t)i);
         skv_key_options options = {.size = sizeof options, .slice_bytes = cases[i].slice_bytes};
         set_context("slice_bytes %d", (int)options.slice_bytes);
         OK(skv_init(store, key, value, &options));
-        skv_key_info info = describe_key(store, key);
-        EQUAL(info.dtype, SKV_FLOAT64);
-        CHECK(info.ndim == 3 && info.shape[0] == 2 && info.shape[1] == 3 && info.shape[2] == 4);
-        EQUAL(info.elements, 24);
-        EQUAL(info.slices, cases[i].slices);
+        EQUAL(describe_key(store, key).slices, cases[i].slices);
     }
 
     store = open_store(runtime, "local", 0);
-    OK(skv_init(store, a, new_zeros(runtime, SKV_INT32, SHAPE(4, 65536)), NULL));
-    EQUAL(describe_key(store, a).slices, 4);
+    OK(skv_init(store, a, new_zeros(runtime, SKV_INT32, SHAPE(4, 2, 32768)), NULL));
+    skv_key_info info = describe_key(store, a);
+    EQUAL(info.dtype, SKV_INT32);
+    CHECK(info.ndim == 3 && info.shape[0] == 4 && info.shape[1] == 2 && info.shape[2] == 32768);
+    EQUAL(info.elements, 262144);
+    EQUAL(info.slices, 4);
 }
 
 static void a_key_is_created_once(skv_runtime *runtime, skv_store *store)

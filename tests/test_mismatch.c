@@ -139,15 +139,27 @@ static void skip_against_commit(skv_runtime *runtime, skv_store *store)
     check_store_still_works(runtime, store);
 }
 
-static void different_stores(skv_runtime *runtime)
+static void different_slices_of_a_store(skv_runtime *runtime)
 {
     skv_store_options options = {.size = sizeof options, .slice_bytes = dissents() ? 64 : 128};
     skv_store *store = NULL;
     FAILS(SKV_ERR_MISMATCH, skv_store_create(runtime, "dist_sync", &options, &store));
-    FAILS(SKV_ERR_MISMATCH,
-          skv_store_create(runtime, dissents() ? "dist_device_sync" : "dist_sync", NULL, &store));
     CHECK(!store);
+    /* Two names of one type are no disagreement. */
     check_store_still_works(runtime, open_store(runtime, dissents() ? "DIST" : "dist_sync", 0));
+}
+
+static void different_types_of_store(void)
+{
+    skv_runtime *runtime = start_runtime(1);
+    skv_store *store = NULL;
+    if (skv_store_create(runtime, "dist_async", NULL, &store) == SKV_ERR_INVALID) {
+        OK(skv_runtime_destroy(runtime));
+        skip_test("there is no second distributed type");
+    }
+    FAILS(SKV_ERR_MISMATCH,
+          skv_store_create(runtime, dissents() ? "dist_async" : "dist_sync", NULL, &store));
+    OK(skv_runtime_destroy(runtime));
 }
 
 int main(int argc, char **argv)
@@ -161,7 +173,8 @@ int main(int argc, char **argv)
         STORE_TEST(different_roots, RANKS(3)),
         STORE_TEST(different_rules, RANKS(3)),
         STORE_TEST(skip_against_commit, RANKS(3)),
-        RUNTIME_TEST(different_stores, RANKS(3)),
+        RUNTIME_TEST(different_slices_of_a_store, RANKS(3)),
+        TEST(different_types_of_store, RANKS(2)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -176,7 +176,6 @@ static void options_win_over_the_environment(void)
                                    .starpu_policy = "eager"};
     setenv("STARKV_TIMEOUT", "2.5", 1);
     setenv("STARKV_SCHEDULE", "serial", 1);
-    setenv("STARKV_KERNELS", "reference", 1);
     setenv("STARPU_SCHED", "prio", 1);
     for (int with_options = 0; with_options <= 1; with_options++) {
         skv_runtime *runtime = NULL;
@@ -185,7 +184,6 @@ static void options_win_over_the_environment(void)
         EQUAL(info.schedule, with_options ? SKV_SCHEDULE_FIFO : SKV_SCHEDULE_SERIAL);
         CHECK(info.timeout_seconds == (with_options ? 9 : 2.5));
         CHECK(strcmp(info.starpu_policy, with_options ? "eager" : "prio") == 0);
-        CHECK(strcmp(skv_kernel_set(), "reference") == 0);
         OK(skv_runtime_destroy(runtime));
     }
 }
@@ -193,9 +191,8 @@ static void options_win_over_the_environment(void)
 static void wrong_environment_values_are_named(void)
 {
     static const char *const wrong[][2] = {
-        {"STARKV_TIMEOUT", "soon"},   {"STARKV_TIMEOUT", "5x"},       {"STARKV_TIMEOUT", "-1"},
-        {"STARKV_TIMEOUT", "nan"},    {"STARKV_SCHEDULE", "fastest"}, {"STARKV_SCHEDULE", "fifo2"},
-        {"STARKV_KERNELS", "abacus"},
+        {"STARKV_TIMEOUT", "soon"}, {"STARKV_TIMEOUT", "5x"},       {"STARKV_TIMEOUT", "-1"},
+        {"STARKV_TIMEOUT", "nan"},  {"STARKV_SCHEDULE", "fastest"}, {"STARKV_SCHEDULE", "fifo2"},
     };
     for (size_t i = 0; i < COUNT(wrong); i++) {
         skv_runtime *runtime = NULL;
@@ -208,6 +205,18 @@ static void wrong_environment_values_are_named(void)
     }
     skv_runtime_info info = describe_new_runtime(NULL);
     CHECK(info.schedule == SKV_SCHEDULE_PRIORITY && info.timeout_seconds == 300);
+}
+
+static void the_environment_names_the_kernels_of_a_store(skv_runtime *runtime)
+{
+    skv_store *store = NULL;
+    setenv("STARKV_KERNELS", "abacus", 1);
+    INVALID(skv_store_create(runtime, "local", NULL, &store));
+    ERROR_MENTIONS("STARKV_KERNELS");
+    ERROR_MENTIONS("abacus");
+    setenv("STARKV_KERNELS", "reference", 1);
+    OK(skv_store_create(runtime, "local", NULL, &store));
+    CHECK(strcmp(skv_kernel_set(), "reference") == 0);
 }
 
 static void mpi_can_be_left_out_under_a_launcher(void)
@@ -229,6 +238,7 @@ int main(int argc, char **argv)
         TEST(wrong_runtime_options_are_refused, ALONE | SILENT),
         TEST(options_win_over_the_environment, ALONE),
         TEST(wrong_environment_values_are_named, ALONE | SILENT),
+        RUNTIME_TEST(the_environment_names_the_kernels_of_a_store, ALONE),
         TEST(mpi_can_be_left_out_under_a_launcher, RANKS(2)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));

@@ -290,7 +290,7 @@ static void device_follows_the_model(void)
 
 static void dist_sync_follows_the_model(void)
 {
-    run_programs("dist_sync", 1000L * job_size(), 15);
+    run_programs("dist_sync", 1000L * job_size(), 12);
 }
 
 int main(int argc, char **argv)

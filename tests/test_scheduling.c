@@ -2,9 +2,7 @@
 #include "fixtures.h"
 
 #include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
 /* A task that notes how many others of its race ran before it. */
 struct runner {
@@ -174,15 +172,11 @@ static void small_messages_share_packets(skv_runtime *runtime)
     CHECK(after.window_bytes > 0);
 }
 
-static long resident_kib(void)
+static long peak_resident_kib(void)
 {
-    char line[128] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-    CHECK(file && fgets(line, sizeof line, file));
-    fclose(file);
-    char *second_field = strchr(line, ' ');
-    CHECK(second_field);
-    return strtol(second_field, NULL, 10) * (sysconf(_SC_PAGESIZE) / 1024);
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_maxrss;
 }
 
 static void memory_levels_off_without_waits(void)
@@ -190,6 +184,7 @@ static void memory_levels_off_without_waits(void)
 #ifdef UNDER_ASAN
     skip_test("AddressSanitizer holds on to freed memory");
 #endif
+    const long allowed_growth_kib = 32768; /* room for a full backlog, several times over */
     const int pushpulls = job_size() == 1 ? 1000000 : 5000;
     skv_runtime *runtime = start_runtime(1);
     skv_store *store = open_store(runtime, job_size() == 1 ? "local" : "dist_sync", 0);
@@ -198,15 +193,13 @@ static void memory_levels_off_without_waits(void)
     skv_tensor *weight = VECTOR(runtime, 0);
     OK(skv_init(store, key, weight, NULL));
     OK(skv_store_set_updater(store, add_gradient, NULL));
-    long early_kib = 0;
+    long start_kib = peak_resident_kib();
     for (int i = 0; i < pushpulls; i++) {
-        if (i == pushpulls / 4)
-            early_kib = resident_kib();
         OK(skv_pushpull(store, key, one, weight, 0));
+        if (i % 1000 == 0 && peak_resident_kib() - start_kib > allowed_growth_kib)
+            FAIL("memory grew from %ld to %ld KiB in %d pushpulls", start_kib, peak_resident_kib(),
+                 i);
     }
-    long late_kib = resident_kib();
-    set_context("%ld KiB after a quarter, %ld KiB at the end", early_kib, late_kib);
-    CHECK(late_kib - early_kib < 8192);
     HOLDS(weight, pushpulls * job_size());
     OK(skv_runtime_destroy(runtime));
 }

@@ -158,7 +158,8 @@ static void an_updater_sees_each_slice_once(skv_runtime *runtime, skv_store *sto
 static void chained_pushes_all_count(void)
 {
     static const char *const policies[] = {NULL, "eager", "prio", "lws", "dmdas", "modular-prio"};
-    for (size_t i = 0; i < 2 * COUNT(policies); i++) {
+    /* StarPU's own policies spin, so several ranks get one worker each. */
+    for (size_t i = 0; i<2 * COUNT(policies); i += job_size()> 1 ? 2 : 1) {
         skv_runtime_options options = {
             .size = sizeof options, .workers = 1 + (int)(i % 2), .starpu_policy = policies[i / 2]};
         const char *policy = options.starpu_policy;
