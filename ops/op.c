@@ -59,7 +59,8 @@ static void plan_holds(struct skv__op *op, skv_use *uses)
 
     bool serial = op->store->runtime->schedule == SKV_SCHEDULE_SERIAL;
     for (size_t i = 0; i < op->hold_count; i++) {
-        op->holds[i] = (struct skv__hold){uses[i], hold_granted, op, .serial = serial};
+        op->holds[i] =
+            (struct skv__hold){uses[i], hold_granted, op, .of_operation = true, .serial = serial};
         op->blocks_writers |= uses[i].access == SKV_READ;
     }
     /* The submission itself counts as one more of each. */

@@ -3,6 +3,10 @@
 #include "runtime/runtime.h"
 #include "runtime/tensor.h"
 
+/* StarPU keeps over a kilobyte for each released read until the tensor has no reader at all, which
+ * under an unbroken stream of pushes is never. After this many, one read queues as a writer. */
+#define MOST_LINGERING_READS 1024
+
 static bool park(struct skv__hold *hold)
 {
     skv_runtime *runtime = hold->use.tensor->runtime;
@@ -21,14 +25,33 @@ static void acquired(void *argument)
         hold->granted(hold);
 }
 
+static bool is_counted(const struct skv__hold *hold)
+{
+    return hold->of_operation && hold->use.access == SKV_READ;
+}
+
 void skv__hold_request(struct skv__hold *hold)
 {
-    starpu_data_acquire_on_node_cb(hold->use.tensor->handle, STARPU_MAIN_RAM,
-                                   skv__starpu_mode(hold->use.access), acquired, hold);
+    skv_tensor *tensor = hold->use.tensor;
+    skv_access access = hold->use.access;
+    if (is_counted(hold)) {
+        atomic_fetch_add(&tensor->read_holds, 1);
+        if (tensor->lingering_reads >= MOST_LINGERING_READS) {
+            tensor->lingering_reads = 0;
+            access = SKV_READ_WRITE;
+        }
+    }
+    starpu_data_acquire_on_node_cb(tensor->handle, STARPU_MAIN_RAM, skv__starpu_mode(access),
+                                   acquired, hold);
 }
 
 void skv__hold_release(struct skv__hold *hold)
 {
+    skv_tensor *tensor = hold->use.tensor;
+    if (is_counted(hold) && atomic_fetch_sub(&tensor->read_holds, 1) == 1)
+        tensor->lingering_reads = 0;
+    else if (is_counted(hold))
+        atomic_fetch_add(&tensor->lingering_reads, 1);
     starpu_data_release_on_node(hold->use.tensor->handle, STARPU_MAIN_RAM);
 }
 

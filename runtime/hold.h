@@ -12,7 +12,8 @@ struct skv__hold {
     /* Runs on any thread, perhaps inside skv__hold_request(). */
     void (*granted)(struct skv__hold *hold);
     void *context;
-    bool serial; /* the grant is passed on only while some thread waits */
+    bool of_operation; /* and not of a wait */
+    bool serial;       /* the grant is passed on only while some thread waits */
     STAILQ_ENTRY(skv__hold) parked;
 };
 

@@ -17,6 +17,9 @@ struct skv_tensor {
     /* Part of the contents: read and written under the same access as they are. */
     struct skv__error *failure;
 
+    atomic_size_t read_holds;      /* of operations */
+    atomic_size_t lingering_reads; /* released since there last were none */
+
     /* skv_test_read() keeps at most one hold pending. */
     struct skv__hold probe;
     struct skv__counter probing;
