@@ -9,9 +9,7 @@ static void run_job(void **buffers, void *argument)
     (void)buffers;
     struct skv__job *job = argument;
     skv_runtime *runtime = job->runtime;
-    atomic_fetch_add(&runtime->computing, 1);
     job->run(job);
-    atomic_fetch_sub(&runtime->computing, 1);
     skv__counter_done(runtime, &runtime->jobs);
 }
 

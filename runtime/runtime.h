@@ -42,7 +42,7 @@ struct skv_runtime {
     struct skv__counter pending;    /* the caller's tasks, and operations */
     struct skv__counter operations; /* of all stores */
     struct skv__counter jobs;       /* the library's own tasks */
-    atomic_int computing;           /* tasks of either kind that are on a worker now */
+    atomic_int computing;           /* the caller's tasks that are on a worker now */
     atomic_int waiters;             /* threads in skv__counter_wait() */
     atomic_bool handles_shared;     /* the caller may wait through StarPU, unseen by us */
 

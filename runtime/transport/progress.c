@@ -11,12 +11,12 @@
  * It spins only briefly, and only while a caller waits and no task needs the core. */
 #define SPIN_SECONDS 200e-6
 #define NAP_WHILE_CALLER_WAITS 50e-6
-#define NAP_WHILE_CALLER_COMPUTES 500e-6
-#define LONGEST_NAP_WITH_WORK 1e-3
-#define LONGEST_NAP 5e-3
+#define NAP_WHILE_CALLER_COMPUTES 2e-3
+#define LONGEST_NAP 10e-3
 
-/* A poll that ends no request may still have moved data inside MPI. */
-#define EMPTY_POLLS_BEFORE_NAP 2
+/* Open MPI reports a request that one poll has ended only in the next. */
+#define EMPTY_POLLS 2
+#define LONGEST_DRAIN 1e-3
 
 #define TICKS_PER_TIMEOUT 16
 #define LONGEST_TICK 1.0
@@ -117,24 +117,44 @@ static void tick(struct progress *progress, double now)
                            transport->world.rank, timeout, ranks_without_goodbye(transport).text));
 }
 
-/* Whether anything happened. */
-static bool poll_once(struct progress *progress, double now)
+/* Takes all that has arrived, so that one packet can confirm it. Whether there was anything. */
+static bool drain(struct skv__transport *transport, double start)
+{
+    bool moved = false;
+    for (int empty_polls = 0; empty_polls < EMPTY_POLLS && skv__now() - start < LONGEST_DRAIN;) {
+        if (!transport->listening) {
+            struct transfer packet = {PACKET_IN, MPI_ANY_SOURCE, EAGER_BYTES, transport->packet_in};
+            transport->listening = skv__transfer_post(transport, packet, transport->packet_in);
+        }
+        bool ended = skv__transfers_test(transport);
+        empty_polls = ended ? 0 : empty_polls + 1;
+        moved |= ended;
+    }
+    return moved;
+}
+
+/* Whether anything was sent. */
+static bool serve_peers(struct progress *progress, double now)
 {
     struct skv__transport *transport = progress->transport;
-    bool moved = false;
+    bool sent = false;
     uint64_t widest = 0;
     for (int rank = 0; rank < transport->world.ranks; rank++) {
         if (rank != transport->world.rank) {
-            moved |= serve_peer(progress, rank, now);
+            sent |= serve_peer(progress, rank, now);
             widest = SKV__MAX(widest, transport->peers[rank].window.bytes);
         }
     }
     atomic_store_explicit(&transport->widest_window, widest, memory_order_relaxed);
-    if (!transport->listening) {
-        struct transfer packet = {PACKET_IN, MPI_ANY_SOURCE, EAGER_BYTES, transport->packet_in};
-        transport->listening = skv__transfer_post(transport, packet, transport->packet_in);
-    }
-    return skv__transfers_test(transport) || moved;
+    return sent;
+}
+
+static bool has_backlog(const struct skv__transport *transport)
+{
+    for (int rank = 0; rank < transport->world.ranks; rank++)
+        if (transport->peers[rank].queue.count > 0)
+            return true;
+    return false;
 }
 
 static void rest(struct progress *progress, double now)
@@ -142,16 +162,17 @@ static void rest(struct progress *progress, double now)
     struct skv__transport *transport = progress->transport;
     skv_runtime *runtime = transport->runtime;
     double quiet = now - progress->busy_at;
-    bool core_is_free = runtime->waiters > 0 && runtime->computing == 0 && runtime->jobs.value == 0;
-    if (core_is_free && quiet < SPIN_SECONDS) {
+    bool caller_is_idle = runtime->waiters > 0 && runtime->computing == 0;
+    if (caller_is_idle && runtime->jobs.value == 0 && quiet < SPIN_SECONDS) {
         sched_yield();
         return;
     }
     bool has_work =
         runtime->waiters > 0 || runtime->operations.value > 0 || transport->transfer_count > 1;
-    double shortest = core_is_free ? NAP_WHILE_CALLER_WAITS : NAP_WHILE_CALLER_COMPUTES;
-    double longest = has_work ? LONGEST_NAP_WITH_WORK : LONGEST_NAP;
+    double shortest = caller_is_idle ? NAP_WHILE_CALLER_WAITS : NAP_WHILE_CALLER_COMPUTES;
+    double longest = has_work ? NAP_WHILE_CALLER_COMPUTES : LONGEST_NAP;
     pthread_mutex_lock(&transport->lock);
+    transport->link_is_busy = has_backlog(transport);
     if (!transport->woken)
         skv__nap(&transport->wake, &transport->lock, SKV__CLAMP(quiet / 8, shortest, longest));
     pthread_mutex_unlock(&transport->lock);
@@ -226,21 +247,21 @@ void *skv__progress_thread(void *argument)
     pthread_setname_np(pthread_self(), "starkv-progress");
     ask_for_prompt_wakeups();
 
-    for (int empty_polls = 0; !has_closed(&progress);) {
+    while (!has_closed(&progress)) {
+        double start = skv__now();
+        bool moved = drain(transport, start);
         double now = skv__now();
         if (!collect_requests(&progress, now)) {
             end_in_failure(transport);
             return NULL;
         }
-        if (poll_once(&progress, now)) {
+        moved |= serve_peers(&progress, now);
+        if (moved)
             progress.busy_at = now;
-            empty_polls = 0;
-        } else if (++empty_polls >= EMPTY_POLLS_BEFORE_NAP) {
-            rest(&progress, now);
-            empty_polls = 0;
-        }
         if (now - progress.ticked_at >= progress.tick_seconds)
             tick(&progress, now);
+        if (now - start < LONGEST_DRAIN)
+            rest(&progress, now);
     }
     skv__transfers_cancel_receives(transport);
     return NULL;

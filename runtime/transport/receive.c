@@ -149,14 +149,14 @@ void skv__receive_packet(struct skv__transport *transport, int rank, size_t byte
     struct peer *peer = &transport->peers[rank];
     struct reader reader = {transport->packet_in, bytes};
     const struct packet_header *header = take(&reader, sizeof *header);
-    bool valid = header && header->confirmed >= peer->window.confirmed &&
-                 header->confirmed <= peer->window.sent;
+    bool valid = header && header->confirmation.bytes >= peer->window.confirmed &&
+                 header->confirmation.bytes <= peer->window.sent;
     if (valid) {
         peer->heard_at = skv__now();
         if (header->activity != peer->activity)
             peer->active_at = peer->heard_at;
         peer->activity = header->activity;
-        skv__window_confirm(&peer->window, header->confirmed, peer->queue.count > 0,
+        skv__window_confirm(&peer->window, header->confirmation, peer->queue.count > 0,
                             peer->heard_at);
     }
     while (valid && reader.left > 0)

@@ -79,10 +79,11 @@ static void post_piece(struct skv__transport *transport, int rank, struct queued
 static void post_packet(struct skv__transport *transport, int rank, struct packet *packet)
 {
     struct peer *peer = &transport->peers[rank];
-    struct packet_header header = {peer->window.received, transport->activity};
-    memcpy(packet->data, &header, sizeof header);
-    peer->reported = header.confirmed;
+    peer->reported = peer->window.received;
     peer->spoke_at = skv__now();
+    struct packet_header header = {{peer->reported, peer->spoke_at, peer->window.clock_offset},
+                                   transport->activity};
+    memcpy(packet->data, &header, sizeof header);
     struct transfer transfer = {PACKET_OUT, rank, packet->bytes, packet->data};
     if (skv__transfer_post(transport, transfer, packet->data))
         peer->packets_in_flight++;
@@ -107,7 +108,8 @@ static size_t next_piece_bytes(const struct peer *peer, size_t remaining)
 }
 
 /* Adds the message, or its next piece. False if the packet is full. */
-static bool pack(struct peer *peer, struct packet *packet, struct queued_message *message)
+static bool pack(struct peer *peer, struct packet *packet, struct queued_message *message,
+                 double now)
 {
     const struct skv__outgoing *outgoing = &message->outgoing;
     bool whole = outgoing->payload_bytes <= LARGEST_PACKED_PAYLOAD;
@@ -117,6 +119,7 @@ static bool pack(struct peer *peer, struct packet *packet, struct queued_message
         return false;
 
     size_t bytes_before = packet->bytes;
+    size_t bytes = 0; /* that follow the packet */
     struct record record = {whole ? RECORD_WHOLE : RECORD_START, message->channel, message->id,
                             (uint32_t)outgoing->header_bytes, outgoing->payload_bytes};
     if (message->posted_bytes == 0) {
@@ -127,7 +130,7 @@ static bool pack(struct peer *peer, struct packet *packet, struct queued_message
         append(packet, outgoing->payload, outgoing->payload_bytes);
         message->posted_bytes = outgoing->payload_bytes;
     } else {
-        size_t bytes = next_piece_bytes(peer, outgoing->payload_bytes - message->posted_bytes);
+        bytes = next_piece_bytes(peer, outgoing->payload_bytes - message->posted_bytes);
         record = (struct record){RECORD_PIECE, message->channel, message->id, 0, bytes};
         append(packet, &record, sizeof record);
         packet->pieces[packet->piece_count].message = message;
@@ -135,16 +138,15 @@ static bool pack(struct peer *peer, struct packet *packet, struct queued_message
         packet->pieces[packet->piece_count++].bytes = bytes;
         message->holders++;
         message->posted_bytes += bytes;
-        peer->window.sent += bytes;
     }
-    peer->window.sent += packet->bytes - bytes_before;
+    skv__window_send(&peer->window, packet->bytes - bytes_before + bytes, now);
     return true;
 }
 
-static struct queued_message *next_message(const struct peer *peer)
+static struct queued_message *next_message(const struct peer *peer, double now)
 {
     /* A rank that has said goodbye confirms nothing, but takes what is left. */
-    bool may_send = skv__window_is_open(&peer->window) || peer->said_goodbye;
+    bool may_send = skv__window_is_open(&peer->window, now) || peer->said_goodbye;
     return may_send ? skv__heap_first(&peer->queue) : NULL;
 }
 
@@ -153,17 +155,14 @@ bool skv__send_queued(struct skv__transport *transport, int rank, double now)
     struct peer *peer = &transport->peers[rank];
     bool sent = false;
     struct packet packet;
-    while (next_message(peer) && begin_packet(transport, &packet, EAGER_BYTES)) {
-        uint64_t sent_before = peer->window.sent;
+    while (next_message(peer, now) && begin_packet(transport, &packet, EAGER_BYTES)) {
         struct queued_message *message;
-        while ((message = next_message(peer)) && pack(peer, &packet, message)) {
+        while ((message = next_message(peer, now)) && pack(peer, &packet, message, now)) {
             if (message->posted_bytes == message->outgoing.payload_bytes) {
                 atomic_fetch_add(&transport->messages_sent, 1);
                 skv__message_drop(skv__heap_pop(&peer->queue));
             }
         }
-        if (peer->window.sent - sent_before >= CONFIRM_BYTES)
-            skv__window_time_trip(&peer->window, now);
         atomic_fetch_add(&transport->packets_sent, 1);
         post_packet(transport, rank, &packet);
         sent = true;

@@ -29,8 +29,8 @@ enum {
 };
 
 struct packet_header {
-    uint64_t confirmed; /* the sender has received this many of our bytes */
-    uint64_t activity;  /* grows while the sender's program advances */
+    struct skv__confirmation confirmation;
+    uint64_t activity; /* grows while the sender's program advances */
 };
 
 enum record_kind {
@@ -109,6 +109,7 @@ struct skv__transport {
     pthread_mutex_t lock; /* guards this group */
     pthread_cond_t wake;
     bool woken;
+    bool link_is_busy; /* a new message can wait for the next poll */
     bool closing;
     struct message_list inbox;
     struct skv__error *failure;

@@ -121,7 +121,7 @@ bool skv__transport_send(struct skv__transport *transport, const struct skv__cha
 
     pthread_mutex_lock(&transport->lock);
     bool accepted = !transport->failure;
-    bool wakes = accepted && !transport->woken;
+    bool wakes = accepted && !transport->woken && !transport->link_is_busy;
     if (accepted) {
         STAILQ_INSERT_TAIL(&transport->inbox, queued, link);
         transport->woken = true;
