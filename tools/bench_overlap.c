@@ -45,7 +45,6 @@ struct settings {
     int64_t steps;
     int64_t rounds;
     double link_mbit; /* NAN until it is given or measured; one rank has none */
-    bool pushpull;
     bool json;
 };
 
@@ -64,13 +63,12 @@ struct benchmark {
 static skv_status time_steps(struct benchmark *bench, skv_store *store, double *median_ms)
 {
     const struct settings *settings = &bench->settings;
-    const enum backward_order order = settings->pushpull ? ORDER_PUSHPULL : ORDER_PUSH_THEN_PULL;
     double step_ms[MAX_STEPS];
     TRY(stack_forward(&bench->stack, &bench->step_times[0]));
     for (int64_t step = -WARM_UP_STEPS; step < settings->steps; step++) {
         const int64_t slot = step < 0 ? 0 : step;
         const double start = wall_ms();
-        TRY(stack_backward(&bench->stack, order, store, &bench->step_times[slot]));
+        TRY(stack_backward(&bench->stack, store, &bench->step_times[slot]));
         TRY(stack_forward(&bench->stack, &bench->step_times[slot]));
         step_ms[slot] = wall_ms() - start;
     }
@@ -203,7 +201,7 @@ static skv_status run(struct benchmark *bench)
 static struct settings parse_settings(const char *program, int argc, char **argv)
 {
     struct settings settings = {
-        .layers = 8, .width = 1024, .batch = 384, .steps = 5, .rounds = 3, .link_mbit = NAN};
+        .layers = 8, .width = 1024, .batch = 384, .steps = 5, .rounds = 5, .link_mbit = NAN};
     const struct option_spec options[] = {
         {"layers", "N", "layers", .integer = &settings.layers, .min = 1, .max = STACK_MAX_LAYERS},
         {"width", "N", "a layer has N x N float32 weights", .integer = &settings.width, .min = 1,
@@ -215,8 +213,6 @@ static struct settings parse_settings(const char *program, int argc, char **argv
          .max = MAX_ROUNDS},
         {"link-mbit", "RATE", "the link's Mbit/s, for the bound (default: measure it)",
          .number = &settings.link_mbit, .min = 0.001, .max = 1e9},
-        {"pushpull", NULL, "one pushpull after a layer's backward, not an early push and a pull",
-         .flag = &settings.pushpull},
         JSON_OPTION(&settings.json),
         {0},
     };

@@ -124,33 +124,21 @@ static void compute_weight_gradient(const struct linear_stack *stack, int k)
                 floats(stack->layers[k].gradient), width);
 }
 
-skv_status stack_backward(const struct linear_stack *stack, enum backward_order order,
-                          skv_store *store, struct layer_times *times)
+skv_status stack_backward(const struct linear_stack *stack, skv_store *store,
+                          struct layer_times *times)
 {
     const double start = wall_ms();
     compute_last_delta(stack);
     for (int k = stack->depth - 1; k >= 0; k--) {
         const struct stack_layer *layer = &stack->layers[k];
-        const skv_key key = skv_key_int(k);
-        /* The first layer has no input gradient. */
-        const bool input_gradient_first = k > 0 && order == ORDER_PUSHPULL;
-        const bool input_gradient_last = k > 0 && order == ORDER_PUSH_THEN_PULL;
-
-        if (input_gradient_first)
+        /* First, because the pushpull overwrites the weight. The first layer has none. */
+        if (k > 0)
             compute_input_gradient(stack, k);
         TRY(skv_wait_write(layer->gradient));
         compute_weight_gradient(stack, k);
         times->gradient_ready_ms[k] = wall_ms() - start;
-
-        if (input_gradient_last) {
-            if (store)
-                TRY(skv_push(store, key, layer->gradient, -k));
-            compute_input_gradient(stack, k);
-            if (store)
-                TRY(skv_pull(store, key, layer->weight, -k));
-        } else if (store) {
-            TRY(skv_pushpull(store, key, layer->gradient, layer->weight, -k));
-        }
+        if (store)
+            TRY(skv_pushpull(store, skv_key_int(k), layer->gradient, layer->weight, -k));
     }
     return SKV_OK;
 }

@@ -6,15 +6,6 @@
 
 #define STACK_MAX_LAYERS 128
 
-/* The order of a layer's work in the backward pass. */
-enum backward_order {
-    /* Weight gradient, push, input gradient, pull. The gradient leaves as early as it can, and the
-     * weight becomes an output only after its last use. */
-    ORDER_PUSH_THEN_PULL,
-    /* Input gradient, weight gradient, pushpull: one call, but one matrix product later. */
-    ORDER_PUSHPULL
-};
-
 struct stack_layer {
     skv_tensor *weight;   /* (width, width) */
     skv_tensor *gradient; /* (width, width) */
@@ -46,8 +37,8 @@ skv_status stack_reset(const struct linear_stack *stack);
 skv_status stack_forward(const struct linear_stack *stack, struct layer_times *times);
 
 /* With a null store it only computes. */
-skv_status stack_backward(const struct linear_stack *stack, enum backward_order order,
-                          skv_store *store, struct layer_times *times);
+skv_status stack_backward(const struct linear_stack *stack, skv_store *store,
+                          struct layer_times *times);
 
 /* Fails if a weight or a gradient is infinite, NaN or denormal, which would distort the times. */
 skv_status stack_checksum(const struct linear_stack *stack, uint32_t *checksum);

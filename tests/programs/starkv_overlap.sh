@@ -37,9 +37,9 @@ holds "$(json_field ranks) == 2 && $(json_field link_mbit) > 0"
 checksum=$(json_field checksum)
 
 # Three layers of 10,000 bytes take 240 s at 1 kbit/s, beside which computing is nothing.
-succeeds on_ranks 2 "${overlap[@]}" --json --link-mbit 0.001 --pushpull
+succeeds on_ranks 2 "${overlap[@]}" --json --link-mbit 0.001
 holds "$(json_field bound_ms) >= 240000 && $(json_field bound_ms) < 241000"
-[[ $(json_field checksum) == "$checksum" ]] || fail "--pushpull gives other weights"
+[[ $(json_field checksum) == "$checksum" ]] || fail "a second run gives other weights"
 
 # Among three ranks each sends 4/3 of the bytes.
 succeeds on_ranks 3 "${overlap[@]}" --json --link-mbit 0.001
