@@ -19,6 +19,7 @@ pkginclude_HEADERS = \
 	include/starkv/base.h \
 	include/starkv/optimizer.h \
 	include/starkv/runtime.h \
+	include/starkv/sparse.h \
 	include/starkv/starpu.h \
 	include/starkv/store.h \
 	include/starkv/task.h \

@@ -24,6 +24,7 @@
 #include <starkv/base.h>
 #include <starkv/optimizer.h>
 #include <starkv/runtime.h>
+#include <starkv/sparse.h>
 #include <starkv/store.h>
 #include <starkv/task.h>
 #include <starkv/tensor.h>

@@ -5,15 +5,18 @@
 #include "runtime/util.h"
 
 static const struct skv__store_type types[] = {
-    {"local", "local", &skv__sharded_backend, false},
-    {"local_update_cpu", "local", &skv__sharded_backend, false},
-    {"local_allreduce_cpu", "local", &skv__sharded_backend, false},
-    {"device", "device", &skv__sharded_backend, false},
-    {"local_allreduce_device", "device", &skv__sharded_backend, false},
-    {"dist_sync", "dist_sync", &skv__sharded_backend, true},
-    {"dist", "dist_sync", &skv__sharded_backend, true},
-    {"dist_device_sync", "dist_device_sync", &skv__sharded_backend, true},
-    {"dist_sync_device", "dist_device_sync", &skv__sharded_backend, true},
+    {"local", "local", &skv__sharded_backend, .distributed = false},
+    {"local_update_cpu", "local", &skv__sharded_backend, .distributed = false},
+    {"local_allreduce_cpu", "local", &skv__sharded_backend, .distributed = false},
+    {"device", "device", &skv__sharded_backend, .distributed = false},
+    {"local_allreduce_device", "device", &skv__sharded_backend, .distributed = false},
+    {"dist_sync", "dist_sync", &skv__sharded_backend, .distributed = true},
+    {"dist", "dist_sync", &skv__sharded_backend, .distributed = true},
+    {"dist_device_sync", "dist_device_sync", &skv__sharded_backend, .distributed = true},
+    {"dist_sync_device", "dist_device_sync", &skv__sharded_backend, .distributed = true},
+    {"dist_async", "dist_async", &skv__sharded_backend, true, .asynchronous = true},
+    {"dist_async_device", "dist_async", &skv__sharded_backend, true, .asynchronous = true},
+    {"dist_device_async", "dist_async", &skv__sharded_backend, true, .asynchronous = true},
 };
 
 /* strcasecmp() follows the locale, in some of which "I" is not the capital of "i". */

@@ -12,6 +12,8 @@ struct skv__backend {
     struct skv__error *(*close)(skv_store *store);
     /* Waits until all ranks have called it. */
     struct skv__error *(*barrier)(skv_store *store);
+    /* The same, with no operation pending; meanwhile the other ranks' rounds go on without us. */
+    struct skv__error *(*leave)(skv_store *store);
 
     /* Under submit_lock. The first gives false without memory; the second undoes it, for a key that
      * has had no operation. A key's first operation is a SET. */
@@ -30,6 +32,7 @@ struct skv__store_type {
     const char *same_as; /* the name that ranks compare */
     const struct skv__backend *backend;
     bool distributed;
+    bool asynchronous;
 };
 
 /* Ignores case. */

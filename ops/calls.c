@@ -1,9 +1,10 @@
 /* The public operations: checks their arguments and plans them. */
 #include "ops/store.h"
 
-#include "runtime/sized.h"
 #include "runtime/tensor.h"
 #include "runtime/util.h"
+
+#include <starkv/sparse.h>
 
 struct call {
     const char *name;
@@ -18,7 +19,9 @@ struct call {
     size_t value_count;
     const skv_entry *outs;
     size_t out_count;
-    bool in_place; /* the values are the outputs */
+    bool in_place;          /* the values are the outputs */
+    skv_tensor *const *ids; /* of the rows that the outputs get: one tensor for each, or for all */
+    size_t id_count;
     int root;
     int priority;
 };
@@ -50,22 +53,6 @@ static skv_status check_fit(const char *call, const struct skv__key *key, const 
                      is_output ? "output" : "value", skv__shape_text(&tensor->shape).text);
 }
 
-static skv_status create_key(struct skv__plan *plan, const struct call *call,
-                             const skv_entry *value, struct skv__key **key)
-{
-    skv_key_options options;
-    skv_status status = skv__sized_read(call->name, call->key_options, &options, sizeof options);
-    if (status == SKV_OK)
-        status =
-            skv__resolve_slice_bytes(call->name, &options.slice_bytes, plan->store->slice_bytes);
-    if (status == SKV_OK)
-        status = skv__key_add(call->name, plan->store, value->key, &value->tensor->shape,
-                              options.slice_bytes, key);
-    if (status == SKV_OK)
-        skv__plan_group(plan, *key, call->priority)->is_new = true;
-    return status;
-}
-
 static skv_status resolve_key(struct skv__plan *plan, const struct call *call,
                               const skv_entry *value, struct skv__key **key)
 {
@@ -78,7 +65,13 @@ static skv_status resolve_key(struct skv__plan *plan, const struct call *call,
     if (*key && call->keys == KEYS_ARE_NEW)
         return SKV__FAIL(SKV_ERR_EXISTS, "%s: %s exists already", call->name,
                          skv__key_text(value->key).text);
-    return *key ? SKV_OK : create_key(plan, call, value, key);
+    if (*key)
+        return SKV_OK;
+    status = skv__key_add(call->name, plan->store, value->key, &value->tensor->shape,
+                          call->key_options, key);
+    if (status == SKV_OK)
+        skv__plan_group(plan, *key, call->priority)->is_new = true;
+    return status;
 }
 
 static skv_status plan_value(struct skv__plan *plan, const struct call *call,
@@ -106,8 +99,7 @@ static skv_status plan_value(struct skv__plan *plan, const struct call *call,
         absent = store->rank != call->root;
     } else {
         group->spec.kind = store->step.is_open ? SKV__HOLD : SKV__PUSH;
-        struct skv__rule rule = skv__rule_for(store, key);
-        status = skv__rule_check(call->name, &rule, key);
+        status = skv__push_check(call->name, store, key);
     }
     if (!absent)
         skv__plan_input(plan, group, value->tensor);
@@ -116,12 +108,26 @@ static skv_status plan_value(struct skv__plan *plan, const struct call *call,
     return status;
 }
 
-static skv_status plan_out(struct skv__plan *plan, const struct call *call, const skv_entry *out)
+static skv_status plan_fetch(struct skv__plan *plan, const struct call *call, struct skv__key *key,
+                             skv_tensor *ids, skv_tensor *out)
 {
+    skv_status status = check_tensor(plan, &(skv_entry){key->name, ids}, "tensor of ids");
+    if (status == SKV_OK)
+        status = skv__check_fetch(call->name, skv__key_text(key->name).text, &key->shape, ids, out);
+    if (status == SKV_OK)
+        skv__plan_output(plan, skv__plan_fetch(plan, key, ids, call->priority), out);
+    return status;
+}
+
+static skv_status plan_out(struct skv__plan *plan, const struct call *call, size_t index)
+{
+    const skv_entry *out = &call->outs[index];
     struct skv__key *key = NULL;
     skv_status status = check_tensor(plan, out, "output");
     if (status == SKV_OK)
         status = skv__key_find(call->name, plan->store, out->key, &key);
+    if (status == SKV_OK && call->ids)
+        return plan_fetch(plan, call, key, call->ids[call->id_count > 1 ? index : 0], out->tensor);
     if (status == SKV_OK)
         status = check_fit(call->name, key, out->tensor, true);
     if (status == SKV_OK)
@@ -156,7 +162,7 @@ static skv_status run(skv_store *store, struct call call)
     for (size_t i = 0; status == SKV_OK && i < call.value_count; i++)
         status = plan_value(&plan, &call, &call.values[i]);
     for (size_t i = 0; status == SKV_OK && i < call.out_count; i++)
-        status = plan_out(&plan, &call, &call.outs[i]);
+        status = plan_out(&plan, &call, i);
     if (status == SKV_OK)
         status = call.kind == SKV__PUSH && store->step.is_open
                      ? skv__step_submit(&store->step, &plan)
@@ -254,6 +260,33 @@ skv_status skv_pull(skv_store *store, skv_key key, skv_tensor *out, int priority
 skv_status skv_pull_many(skv_store *store, const skv_entry *outs, size_t count, int priority)
 {
     return run(store, pull_call(__func__, outs, count, priority));
+}
+
+static skv_status pull_rows(skv_store *store, struct call call, skv_tensor *const *ids,
+                            size_t id_count)
+{
+    if (call.out_count > 0 && !ids)
+        return SKV__NULL_ARGUMENT(call.name, "ids");
+    if (id_count != call.out_count && id_count != 1)
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "%s: there are %zu outputs and %zu tensors of ids; give one for each "
+                         "output, or one for all",
+                         call.name, call.out_count, id_count);
+    call.ids = ids;
+    call.id_count = id_count;
+    return run(store, call);
+}
+
+skv_status skv_row_sparse_pull(skv_store *store, skv_key key, skv_tensor *out, skv_tensor *ids,
+                               int priority)
+{
+    return pull_rows(store, pull_call(__func__, &(skv_entry){key, out}, 1, priority), &ids, 1);
+}
+
+skv_status skv_row_sparse_pull_many(skv_store *store, const skv_entry *outs, size_t count,
+                                    skv_tensor *const *ids, size_t id_count, int priority)
+{
+    return pull_rows(store, pull_call(__func__, outs, count, priority), ids, id_count);
 }
 
 skv_status skv_pushpull(skv_store *store, skv_key key, skv_tensor *value, skv_tensor *out,

@@ -38,15 +38,28 @@ skv_status skv__key_find(const char *call, const skv_store *store, skv_key name,
 }
 
 skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
-                        const struct skv__shape *shape, int64_t slice_bytes,
+                        const struct skv__shape *shape, const skv_key_options *given,
                         struct skv__key **result)
 {
+    skv_key_options options;
+    struct skv__initializer initializer;
+    skv_status status = skv__sized_read(call, given, &options, sizeof options);
+    if (status == SKV_OK && options.flags != 0)
+        status = SKV__FAIL(SKV_ERR_INVALID, "%s: the key's options have unknown flags (%#x)", call,
+                           (unsigned)options.flags);
+    if (status == SKV_OK)
+        status = skv__resolve_slice_bytes(call, &options.slice_bytes, store->slice_bytes);
+    if (status == SKV_OK)
+        status = skv__initializer_read(call, &options, shape, &initializer);
+    if (status != SKV_OK)
+        return status;
     struct skv__key *key = malloc(sizeof *key + skv__name_bytes(name));
     if (!key)
         return SKV__NO_MEMORY(call);
     *key = (struct skv__key){
         .shape = *shape,
-        .slicing = skv__slicing_of(shape, slice_bytes),
+        .slicing = skv__slicing_of(shape, options.slice_bytes, store->size),
+        .initializer = initializer,
         .references = 1,
         .backlog.low_water = SKV__LONGEST_BACKLOG / 2,
     };
@@ -92,7 +105,8 @@ skv_status skv_describe(skv_store *store, skv_key name, skv_key_info *info)
         skv_key_info ours = {.dtype = key->shape.dtype,
                              .ndim = key->shape.ndim,
                              .elements = key->shape.elements,
-                             .slices = key->slicing.count};
+                             .slices = key->slicing.count,
+                             .is_sparse = key->shape.is_sparse};
         memcpy(ours.shape, key->shape.extents, sizeof ours.shape);
         status = skv__sized_write(__func__, info, &ours, sizeof ours);
     }

@@ -3,6 +3,7 @@
 #define SKV_OPS_KEY_H
 
 #include "ops/name.h"
+#include "ops/rows/initializer.h"
 #include "ops/rule.h"
 #include "ops/slicing.h"
 #include "runtime/wait.h"
@@ -17,6 +18,7 @@ struct skv__key {
     skv_key name;
     struct skv__shape shape;
     struct skv__slicing slicing;
+    struct skv__initializer initializer;
     atomic_int references;
     struct skv__counter backlog;
     void *backend_state;
@@ -41,7 +43,8 @@ struct skv__key *skv__key_lookup(const skv_store *store, skv_key name);
 skv_status skv__key_find(const char *call, const skv_store *store, skv_key name,
                          struct skv__key **key);
 skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
-                        const struct skv__shape *shape, int64_t slice_bytes, struct skv__key **key);
+                        const struct skv__shape *shape, const skv_key_options *options,
+                        struct skv__key **key);
 void skv__key_unlist(skv_store *store, struct skv__key *key);
 void skv__keys_unlist_all(skv_store *store);
 

@@ -10,20 +10,36 @@ libcore_la_SOURCES += \
 	ops/op.h \
 	ops/plan.c \
 	ops/plan.h \
+	ops/rows/initializer.c \
+	ops/rows/initializer.h \
+	ops/rows/retain.c \
+	ops/rows/rows.c \
+	ops/rows/rows.h \
+	ops/rows/selection.c \
+	ops/rows/selection.h \
 	ops/rule.c \
 	ops/rule.h \
+	ops/sharded/attendance.c \
+	ops/sharded/contents.c \
+	ops/sharded/contents.h \
 	ops/sharded/declare.c \
-	ops/sharded/dense.c \
+	ops/sharded/deliver.c \
 	ops/sharded/engine.c \
 	ops/sharded/engine.h \
 	ops/sharded/keys.c \
 	ops/sharded/lane.c \
 	ops/sharded/meeting.c \
 	ops/sharded/owner.c \
+	ops/sharded/payload.c \
+	ops/sharded/payload.h \
 	ops/sharded/post.c \
 	ops/sharded/round.c \
+	ops/sharded/scatter.c \
 	ops/sharded/sharded.h \
 	ops/sharded/staging.c \
+	ops/sharded/total.c \
+	ops/sharded/total.h \
+	ops/sharded/update.c \
 	ops/sharded/watchdog.c \
 	ops/sharded/wire.c \
 	ops/sharded/wire.h \

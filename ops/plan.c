@@ -22,14 +22,41 @@ skv_status skv__plan_begin(struct skv__plan *plan, const char *call, skv_store *
     return SKV_OK;
 }
 
+static struct skv__group *latest_group(const struct skv__plan *plan, const struct skv__key *key)
+{
+    bool found = key->slot < plan->group_count && plan->groups[key->slot].spec.key == key;
+    return found ? &plan->groups[key->slot] : NULL;
+}
+
+static struct skv__group *add_group(struct skv__plan *plan, struct skv__key *key, int priority)
+{
+    struct skv__group *group = &plan->groups[plan->group_count];
+    *group = (struct skv__group){
+        .spec = {SKV__PULL, plan->call, skv__key_retain(key), .priority = priority},
+        .earlier = latest_group(plan, key)};
+    key->slot = plan->group_count++;
+    return group;
+}
+
 struct skv__group *skv__plan_group(struct skv__plan *plan, struct skv__key *key, int priority)
 {
-    if (key->slot >= plan->group_count || plan->groups[key->slot].spec.key != key) {
-        key->slot = plan->group_count++;
-        plan->groups[key->slot] = (struct skv__group){
-            .spec = {SKV__PULL, plan->call, skv__key_retain(key), .priority = priority}};
+    struct skv__group *group = latest_group(plan, key);
+    return group ? group : add_group(plan, key, priority);
+}
+
+struct skv__group *skv__plan_fetch(struct skv__plan *plan, struct skv__key *key, skv_tensor *ids,
+                                   int priority)
+{
+    struct skv__group *group = latest_group(plan, key);
+    while (group && group->ids != ids)
+        group = group->earlier;
+    if (!group) {
+        group = add_group(plan, key, priority);
+        group->ids = ids;
+        group->spec.by_id = true;
+        skv__plan_input(plan, group, ids);
     }
-    return &plan->groups[key->slot];
+    return group;
 }
 
 void skv__plan_input(struct skv__plan *plan, struct skv__group *group, skv_tensor *tensor)
@@ -121,8 +148,14 @@ static bool make_ops(const struct skv__plan *plan, bool pull_separately, struct 
 
 skv_status skv__plan_submit(struct skv__plan *plan)
 {
+    if (plan->store->has_left)
+        return SKV__FAIL(SKV_ERR_STATE, "%s: this rank has left the store, until all ranks have",
+                         plan->call);
     drop_superseded_outputs(plan);
     bool entangled = keys_are_entangled(plan);
+    if (entangled && plan->groups[0].spec.by_id)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: the output of one fetch is the ids of another",
+                         plan->call);
     fill_lists(plan);
     struct op_list ops = STAILQ_HEAD_INITIALIZER(ops);
     bool made = make_ops(plan, entangled, &ops);

@@ -16,59 +16,119 @@ struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *ke
     return rule;
 }
 
-skv_status skv__rule_check(const char *call, const struct skv__rule *rule,
-                           const struct skv__key *key)
+static skv_status check_rule(const char *call, const struct skv__rule *rule,
+                             const struct skv__key *key)
 {
-    skv_dtype dtype = key->shape.dtype;
-    if (rule->recipe.kind == SKV__OPTIMIZER && (dtype == SKV_INT32 || dtype == SKV_INT64))
+    const skv_optimizer *optimizer = &rule->recipe.optimizer;
+    if (rule->recipe.kind == SKV__OPTIMIZER && skv__is_integer(key->shape.dtype))
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
                          "%s: %s is %s, and an optimizer needs a floating type; give the key an "
                          "updater, or use another store for it",
-                         call, skv__key_text(key->name).text, skv_dtype_name(dtype));
+                         call, skv__key_text(key->name).text, skv_dtype_name(key->shape.dtype));
+    if ((optimizer->flags & SKV_OPTIMIZER_NOT_LAZY) && optimizer->weight_decay != 0 &&
+        key->initializer.kind != SKV_INIT_ZEROS)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "%s: %s has an initializer, so weight decay with SKV_OPTIMIZER_NOT_LAZY "
+                         "would have to move rows that are not stored",
+                         call, skv__key_text(key->name).text);
     return SKV_OK;
+}
+
+skv_status skv__push_check(const char *call, const skv_store *store, const struct skv__key *key)
+{
+    struct skv__rule rule = skv__rule_for(store, key);
+    if (store->type->asynchronous && rule.recipe.kind == SKV__REPLACE)
+        return SKV__FAIL(SKV_ERR_STATE,
+                         "%s: %s has no optimizer or updater, which a \"%s\" store needs", call,
+                         skv__key_text(key->name).text, store->type->name);
+    return check_rule(call, &rule, key);
+}
+
+static const char *const optimizer_names[] = {[SKV_OPTIMIZER_SGD] = "SGD",
+                                              [SKV_OPTIMIZER_ADAM] = "Adam",
+                                              [SKV_OPTIMIZER_ADAGRAD] = "AdaGrad"};
+
+#define KIND(name) (1u << SKV_OPTIMIZER_##name)
+#define EVERY_KIND (~0u)
+
+static const struct setting {
+    const char *name;
+    size_t offset;
+    unsigned kinds;
+    enum {
+        NOT_NEGATIVE,
+        POSITIVE,
+        FRACTION
+    } range;
+} settings[] = {
+    {"learning_rate", offsetof(skv_optimizer, learning_rate), EVERY_KIND, NOT_NEGATIVE},
+    {"gradient_scale", offsetof(skv_optimizer, gradient_scale), EVERY_KIND, NOT_NEGATIVE},
+    {"weight_decay", offsetof(skv_optimizer, weight_decay), EVERY_KIND, NOT_NEGATIVE},
+    {"momentum", offsetof(skv_optimizer, momentum), KIND(SGD), NOT_NEGATIVE},
+    {"beta1", offsetof(skv_optimizer, beta1), KIND(ADAM), FRACTION},
+    {"beta2", offsetof(skv_optimizer, beta2), KIND(ADAM), FRACTION},
+    {"epsilon", offsetof(skv_optimizer, epsilon), KIND(ADAM) | KIND(ADAGRAD), POSITIVE},
+};
+
+static double *field_of(skv_optimizer *optimizer, const struct setting *setting)
+{
+    return (double *)((char *)optimizer + setting->offset);
+}
+
+static bool is_known_kind(skv_optimizer_kind kind)
+{
+    return (size_t)kind < SKV__COUNT(optimizer_names) && optimizer_names[kind];
 }
 
 struct skv__recipe_text skv__recipe_text(const struct skv__recipe *recipe)
 {
     struct skv__recipe_text result = {""};
-    const skv_optimizer *optimizer = &recipe->optimizer;
-    if (recipe->kind == SKV__OPTIMIZER)
-        skv__append(result.text, sizeof result.text,
-                    "SGD (learning_rate %.15g, gradient_scale %.15g, weight_decay %.15g, momentum "
-                    "%.15g)",
-                    optimizer->learning_rate, optimizer->gradient_scale, optimizer->weight_decay,
-                    optimizer->momentum);
-    else
-        skv__append(result.text, sizeof result.text, "%s",
+    char *text = result.text;
+    skv_optimizer optimizer = recipe->optimizer;
+    if (recipe->kind == SKV__OPTIMIZER && is_known_kind(optimizer.kind)) {
+        skv__append(text, sizeof result.text, "%s (%s", optimizer_names[optimizer.kind],
+                    optimizer.flags & SKV_OPTIMIZER_NOT_LAZY ? "not lazy" : "lazy");
+        for (size_t i = 0; i < SKV__COUNT(settings); i++)
+            if (settings[i].kinds & 1u << optimizer.kind)
+                skv__append(text, sizeof result.text, ", %s %.15g", settings[i].name,
+                            *field_of(&optimizer, &settings[i]));
+        skv__append(text, sizeof result.text, ")");
+    } else {
+        skv__append(text, sizeof result.text, "%s",
                     recipe->kind == SKV__UPDATER ? "an updater" : "no optimizer");
-    skv__append(result.text, sizeof result.text, " after %u rules for the store and %u for the key",
+    }
+    skv__append(text, sizeof result.text, " after %u rules for the store and %u for the key",
                 (unsigned)recipe->installation, (unsigned)(recipe->installation >> 32));
     return result;
 }
 
+/* What the value must be, if it is not. */
+static const char *demand_on(const struct setting *setting, skv_optimizer_kind kind, double value)
+{
+    if (!(setting->kinds & 1u << kind))
+        return value == 0 ? NULL : "0 for this kind of optimizer";
+    if (setting->range == FRACTION)
+        return value >= 0 && value < 1 ? NULL : "at least 0 and below 1";
+    if (setting->range == POSITIVE)
+        return isfinite(value) && value > 0 ? NULL : "finite and above 0";
+    return isfinite(value) && value >= 0 ? NULL : "finite and not negative";
+}
+
 static skv_status check_optimizer(const char *call, skv_optimizer *optimizer)
 {
-    if (optimizer->kind != SKV_OPTIMIZER_SGD)
+    if (!is_known_kind(optimizer->kind))
         return SKV__FAIL(SKV_ERR_INVALID, "%s: %d is not a kind of optimizer", call,
                          (int)optimizer->kind);
-    if (optimizer->flags != 0)
+    if (optimizer->flags & ~SKV_OPTIMIZER_NOT_LAZY)
         return SKV__FAIL(SKV_ERR_INVALID, "%s: the optimizer has unknown flags (%#x)", call,
                          (unsigned)optimizer->flags);
-    const struct {
-        const char *name;
-        double *value;
-    } settings[] = {
-        {"learning_rate", &optimizer->learning_rate},
-        {"gradient_scale", &optimizer->gradient_scale},
-        {"weight_decay", &optimizer->weight_decay},
-        {"momentum", &optimizer->momentum},
-    };
     for (size_t i = 0; i < SKV__COUNT(settings); i++) {
-        double value = *settings[i].value;
-        if (!isfinite(value) || value < 0)
-            return SKV__FAIL(SKV_ERR_INVALID, "%s: %s is %g; it must be finite and not negative",
-                             call, settings[i].name, value);
-        *settings[i].value = fabs(value); /* ranks compare bytes, in which -0 is not 0 */
+        double *value = field_of(optimizer, &settings[i]);
+        const char *demand = demand_on(&settings[i], optimizer->kind, *value);
+        if (demand)
+            return SKV__FAIL(SKV_ERR_INVALID, "%s: %s is %g; it must be %s", call, settings[i].name,
+                             *value, demand);
+        *value = fabs(*value); /* ranks compare bytes, in which -0 is not 0 */
     }
     if (optimizer->gradient_scale == 0)
         optimizer->gradient_scale = 1;
@@ -117,7 +177,7 @@ static skv_status install(const char *call, skv_store *store, const skv_key *nam
     if (!key) {
         store->rule = rule;
         store->installations++;
-    } else if ((status = skv__rule_check(call, &rule, key)) == SKV_OK) {
+    } else if ((status = check_rule(call, &rule, key)) == SKV_OK) {
         key->installations += has_rule || key->has_own_rule;
         key->has_own_rule = has_rule;
         key->own_rule = rule;

@@ -29,12 +29,11 @@ struct skv__rule {
 /* Needs submit_lock. */
 struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *key);
 
-/* Refuses a rule that cannot update the key. */
-skv_status skv__rule_check(const char *call, const struct skv__rule *rule,
-                           const struct skv__key *key);
+/* Refuses a push that the rule in force cannot apply. Needs submit_lock. */
+skv_status skv__push_check(const char *call, const skv_store *store, const struct skv__key *key);
 
 struct skv__recipe_text {
-    char text[320];
+    char text[400];
 };
 
 struct skv__recipe_text skv__recipe_text(const struct skv__recipe *recipe);

@@ -1,14 +1,23 @@
 #include "ops/slicing.h"
 
-#include "runtime/util.h"
-
 #include <starkv/store.h>
 
-struct skv__slicing skv__slicing_of(const struct skv__shape *shape, int64_t slice_bytes)
+/* Every push has a message for each slice of a row-sparse key, so they are few: enough for a rank
+ * to work on one while another travels. */
+#define HASHED_SLICES 8
+#define MOST_HASHED_SLICES_PER_RANK 4
+
+struct skv__slicing skv__slicing_of(const struct skv__shape *shape, int64_t slice_bytes, int ranks)
 {
-    struct skv__slicing slicing = {.rows = shape->ndim ? shape->extents[0] : 1, .row_length = 1};
-    for (int i = 1; i < shape->ndim; i++)
-        slicing.row_length *= shape->extents[i];
+    struct skv__slicing slicing = {.rows = skv__row_count(shape),
+                                   .row_length = skv__row_length(shape)};
+    if (shape->is_sparse) {
+        int64_t per_rank = SKV__CLAMP(HASHED_SLICES / ranks, 1, MOST_HASHED_SLICES_PER_RANK);
+        slicing.count = slice_bytes == SKV_UNSLICED ? 1 : per_rank * ranks;
+        slicing.slices_per_row = 1;
+        slicing.width = slicing.row_length;
+        return slicing;
+    }
     int64_t most = SKV__MAX(slice_bytes / (int64_t)skv_dtype_size(shape->dtype), 1);
     if (slice_bytes == SKV_UNSLICED || most >= shape->elements) {
         slicing.count = slicing.slices_per_row = 1;
@@ -25,9 +34,16 @@ struct skv__slicing skv__slicing_of(const struct skv__shape *shape, int64_t slic
 
 struct skv__region skv__region_of(const struct skv__slicing *slicing, int64_t slice)
 {
+    if (slicing->rows_per_slice == 0)
+        return (struct skv__region){.rows = slicing->rows, .width = slicing->width};
     int64_t first_row = slice / slicing->slices_per_row * slicing->rows_per_slice;
     int64_t first_column = slice % slicing->slices_per_row * slicing->width;
     int64_t rows = SKV__MIN(slicing->rows_per_slice, slicing->rows - first_row);
     int64_t width = SKV__MIN(slicing->width, slicing->row_length - first_column);
-    return (struct skv__region){first_row * slicing->row_length + first_column, rows * width};
+    return (struct skv__region){first_row * slicing->row_length + first_column,
+                                rows * width,
+                                first_row,
+                                rows,
+                                first_column,
+                                width};
 }

@@ -70,6 +70,10 @@ skv_status skv_step_begin(skv_store *store)
 {
     if (!store)
         return SKV__NULL_ARGUMENT(__func__, "store");
+    if (store->type->asynchronous)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "%s: a \"%s\" store applies each push on arrival, and has no steps",
+                         __func__, store->type->name);
     skv__store_lock(store);
     bool was_open = store->step.is_open;
     store->step.is_open = true;
@@ -86,8 +90,7 @@ static skv_status plan_commit(struct skv__plan *plan, bool skip)
         if (!key->step.pushed)
             continue;
         group->spec.kind = skip ? SKV__DISCARD : SKV__APPLY;
-        struct skv__rule rule = skv__rule_for(plan->store, key);
-        skv_status status = skip ? SKV_OK : skv__rule_check(plan->call, &rule, key);
+        skv_status status = skip ? SKV_OK : skv__push_check(plan->call, plan->store, key);
         if (status != SKV_OK)
             return status;
     }

@@ -21,6 +21,15 @@ skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int6
     return SKV_OK;
 }
 
+static skv_status check_staleness(const char *call, const struct skv__store_type *type,
+                                  int64_t bound)
+{
+    if (bound < 0 || (bound > 0 && !type->asynchronous))
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: max_staleness is %" PRId64 "; %s", call, bound,
+                         bound < 0 ? "it cannot be negative" : "only \"dist_async\" has one");
+    return SKV_OK;
+}
+
 static skv_status select_kernels(const char *call)
 {
     const char *name = getenv("STARKV_KERNELS");
@@ -55,6 +64,8 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
     if (status == SKV_OK)
         status = skv__resolve_slice_bytes(__func__, &options.slice_bytes, DEFAULT_SLICE_BYTES);
     if (status == SKV_OK)
+        status = check_staleness(__func__, type, options.max_staleness);
+    if (status == SKV_OK)
         status = select_kernels(__func__);
     if (status != SKV_OK)
         return status;
@@ -66,6 +77,7 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
                          .type = type,
                          .backend = type->backend,
                          .slice_bytes = options.slice_bytes,
+                         .max_staleness = options.max_staleness,
                          .dependent.destroy = destroy_dependent};
     STAILQ_INIT(&store->step.keys);
     status = store->backend->open(store);
@@ -124,6 +136,28 @@ skv_status skv_barrier(skv_store *store)
     /* Goes on after a failure of its own, because the other ranks expect it. */
     struct skv__error *failure = drain(store);
     skv__error_keep_first(&failure, store->backend->barrier(store));
+    return skv__error_report(failure);
+}
+
+skv_status skv_leave(skv_store *store)
+{
+    skv_status status = check_wait(__func__, store);
+    if (status != SKV_OK)
+        return status;
+    skv__store_lock(store);
+    const char *obstacle = store->has_left ? "this rank has left already" : NULL;
+    if (store->step.is_open)
+        obstacle = "a step is open";
+    store->has_left |= !obstacle;
+    skv__store_unlock(store);
+    if (obstacle)
+        return SKV__FAIL(SKV_ERR_STATE, "%s: %s", __func__, obstacle);
+
+    struct skv__error *failure = drain(store);
+    skv__error_keep_first(&failure, store->backend->leave(store));
+    skv__store_lock(store);
+    store->has_left = false;
+    skv__store_unlock(store);
     return skv__error_report(failure);
 }
 

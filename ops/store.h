@@ -13,6 +13,7 @@ struct skv_store {
     int rank;
     int size;
     int64_t slice_bytes;
+    int64_t max_staleness; /* 0: no bound */
     struct skv__counter pending;
 
     /* Guarded by submit_lock. */
@@ -21,6 +22,7 @@ struct skv_store {
     struct skv__rule rule;
     uint32_t installations;
     struct skv__step step;
+    bool has_left;
 };
 
 static inline void skv__store_lock(skv_store *store)

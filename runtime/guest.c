@@ -63,3 +63,13 @@ void skv__visit_leave(struct skv__visit *visit)
     pthread_sigmask(SIG_SETMASK, &visit->mask, NULL);
     pthread_mutex_unlock(&visit_lock);
 }
+
+int skv__start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t mask;
+    pthread_sigmask(SIG_SETMASK, NULL, &mask);
+    skv__visit_block_signals();
+    int result = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    return result;
+}

@@ -4,6 +4,7 @@
 #ifndef SKV_RUNTIME_GUEST_H
 #define SKV_RUNTIME_GUEST_H
 
+#include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
 
@@ -27,5 +28,8 @@ void skv__visit_default(struct skv__visit *visit, const char *name, const char *
 void skv__visit_block_signals(void);
 
 void skv__visit_leave(struct skv__visit *visit);
+
+/* pthread_create() for a thread that never takes the caller's signals. */
+int skv__start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif

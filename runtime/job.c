@@ -1,16 +1,21 @@
 #include "runtime/job.h"
 
 #include "runtime/runtime.h"
+#include "runtime/service.h"
 
 #include <starpu.h>
 
-static void run_job(void **buffers, void *argument)
+void skv__job_run(struct skv__job *job)
 {
-    (void)buffers;
-    struct skv__job *job = argument;
     skv_runtime *runtime = job->runtime;
     job->run(job);
     skv__counter_done(runtime, &runtime->jobs);
+}
+
+static void run_job(void **buffers, void *job)
+{
+    (void)buffers;
+    skv__job_run(job);
 }
 
 static struct starpu_codelet job_codelet = {
@@ -19,11 +24,8 @@ static struct starpu_codelet job_codelet = {
     .name = "starkv_job",
 };
 
-void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
-                     const char *name, int priority)
+static void give_to_starpu(struct skv__job *job, const char *name, int priority)
 {
-    *job = (struct skv__job){run, runtime};
-    skv__counter_add(&runtime->jobs);
     struct starpu_task *task = starpu_task_create();
     task->cl = &job_codelet;
     task->cl_arg = job;
@@ -32,4 +34,21 @@ void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(str
     /* StarPU refuses a task only if there is no CPU worker, which the runtime has ruled out. */
     int refused = starpu_task_submit(task);
     (void)refused;
+}
+
+void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
+                     const char *name, int priority)
+{
+    *job = (struct skv__job){run, runtime};
+    skv__counter_add(&runtime->jobs);
+    give_to_starpu(job, name, priority);
+}
+
+void skv__job_submit_aside(skv_runtime *runtime, struct skv__job *job,
+                           void (*run)(struct skv__job *), const char *name, int priority)
+{
+    *job = (struct skv__job){run, runtime};
+    skv__counter_add(&runtime->jobs);
+    if (!skv__service_take(runtime, job, priority))
+        give_to_starpu(job, name, priority);
 }

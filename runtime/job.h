@@ -15,4 +15,11 @@ struct skv__job {
 void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
                      const char *name, int priority);
 
+/* The same, on a service thread, which must have been started. */
+void skv__job_submit_aside(skv_runtime *runtime, struct skv__job *job,
+                           void (*run)(struct skv__job *), const char *name, int priority);
+
+/* For the thread that takes the job. */
+void skv__job_run(struct skv__job *job);
+
 #endif

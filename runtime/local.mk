@@ -24,12 +24,15 @@ libcore_la_SOURCES += \
 	runtime/pool.h \
 	runtime/runtime.c \
 	runtime/runtime.h \
+	runtime/service.c \
+	runtime/service.h \
 	runtime/settings.c \
 	runtime/settings.h \
 	runtime/shape.c \
 	runtime/shape.h \
 	runtime/sized.c \
 	runtime/sized.h \
+	runtime/sparse.c \
 	runtime/task.c \
 	runtime/tensor.c \
 	runtime/tensor.h \

@@ -3,6 +3,7 @@
 
 #include "runtime/runtime.h"
 
+#include "runtime/service.h"
 #include "runtime/settings.h"
 #include "runtime/sized.h"
 #include "runtime/tensor.h"
@@ -115,6 +116,7 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
     while (!LIST_EMPTY(&runtime->tensors))
         skv_tensor_destroy(LIST_FIRST(&runtime->tensors));
     skv__counter_wait(runtime, &runtime->jobs, 0);
+    skv__service_stop(runtime);
     skv__workers_stop();
     if (runtime->transport)
         skv__error_keep_first(&failure, skv__transport_close(runtime->transport));

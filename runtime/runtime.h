@@ -16,6 +16,7 @@
 #define SKV__LOGGED_FAILURES 256
 
 struct skv__hold;
+struct skv__service;
 struct skv__transport;
 
 /* Something of a higher layer that the runtime destroys if the caller has not. */
@@ -30,6 +31,7 @@ struct skv_runtime {
     double timeout;
     _Atomic skv_schedule schedule;
     struct skv__transport *transport; /* null for a single rank */
+    struct skv__service *service;     /* null until it is needed */
     struct skv__placement placement;
     struct skv__pool pool;
 

@@ -46,7 +46,8 @@ bool skv__same_extents(const struct skv__shape *a, const struct skv__shape *b)
 struct skv__shape_text skv__shape_text(const struct skv__shape *shape)
 {
     struct skv__shape_text result = {""};
-    skv__append(result.text, sizeof result.text, "%s (", skv_dtype_name(shape->dtype));
+    skv__append(result.text, sizeof result.text, "%s%s (", shape->is_sparse ? "row-sparse " : "",
+                skv_dtype_name(shape->dtype));
     for (int i = 0; i < shape->ndim && i < SKV_MAX_DIMS; i++)
         skv__append(result.text, sizeof result.text, "%s%" PRId64, i ? "," : "", shape->extents[i]);
     skv__append(result.text, sizeof result.text, ")");

@@ -38,8 +38,11 @@ static struct skv__error *call_function(struct user_task *task, void **buffers)
         if ((task->distinct[i].access & SKV_READ) && task->distinct[i].tensor->failure)
             return skv__error_retain(task->distinct[i].tensor->failure);
 
-    for (size_t i = 0; i < task->use_count; i++)
-        task->data[i] = skv_buffer_data(buffers[task->buffer_of_use[i]]);
+    for (size_t i = 0; i < task->use_count; i++) {
+        size_t buffer = task->buffer_of_use[i];
+        skv_tensor *tensor = task->distinct[buffer].tensor;
+        task->data[i] = tensor->shape.is_sparse ? tensor : skv_buffer_data(buffers[buffer]);
+    }
     skv__forget_message();
     atomic_fetch_add(&task->runtime->computing, 1);
     skv_status status = task->function(task->data, task->argument);

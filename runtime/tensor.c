@@ -4,6 +4,8 @@
 #include "runtime/buffer.h"
 #include "runtime/runtime.h"
 
+#include <starkv/sparse.h>
+
 #include <search.h>
 #include <stdlib.h>
 
@@ -21,9 +23,15 @@ static int compare_memory(const void *left, const void *right)
     return (uintptr_t)b->data + skv__shape_bytes(&b->shape) <= (uintptr_t)a->data;
 }
 
+/* What StarPU sees of it. */
+static size_t fixed_bytes(const skv_tensor *tensor)
+{
+    return tensor->shape.is_sparse ? 0 : skv__shape_bytes(&tensor->shape);
+}
+
 static skv_status claim_memory(const char *call, skv_tensor *tensor)
 {
-    if (tensor->shape.elements == 0)
+    if (fixed_bytes(tensor) == 0)
         return SKV_OK;
     skv_status status = SKV_OK;
     pthread_mutex_lock(&live_memory_lock);
@@ -38,11 +46,19 @@ static skv_status claim_memory(const char *call, skv_tensor *tensor)
     return status;
 }
 
-static void free_tensor(skv_tensor *tensor)
+static void free_contents(const skv_tensor *tensor)
 {
     if (tensor->owns_data)
         skv__pool_free(tensor->data);
+    if (tensor->shape.is_sparse)
+        free(tensor->data);
+    free(tensor->ids);
     skv__error_release(tensor->failure);
+}
+
+static void free_tensor(skv_tensor *tensor)
+{
+    free_contents(tensor);
     free(tensor);
 }
 
@@ -65,8 +81,7 @@ static skv_status register_tensor(const char *call, const skv_tensor *draft, skv
 {
     skv_tensor *tensor = malloc(sizeof *tensor);
     if (!tensor) {
-        if (draft->owns_data)
-            skv__pool_free(draft->data);
+        free_contents(draft);
         return SKV__NO_MEMORY(call);
     }
     *tensor = *draft;
@@ -75,7 +90,8 @@ static skv_status register_tensor(const char *call, const skv_tensor *draft, skv
         free_tensor(tensor);
         return status;
     }
-    tensor->handle = skv__buffer_register(tensor->data, skv__shape_bytes(&tensor->shape));
+    tensor->handle =
+        skv__buffer_register(tensor->shape.is_sparse ? NULL : tensor->data, fixed_bytes(tensor));
     pthread_mutex_lock(&tensor->runtime->submit_lock);
     LIST_INSERT_HEAD(&tensor->runtime->tensors, tensor, link);
     pthread_mutex_unlock(&tensor->runtime->submit_lock);
@@ -123,6 +139,25 @@ skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype dtype, in
     return register_tensor(__func__, &draft, tensor);
 }
 
+skv_status skv_sparse_create(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape,
+                             skv_tensor **tensor)
+{
+    skv_tensor draft;
+    skv_status status = draft_tensor(__func__, runtime, dtype, ndim, shape, tensor, &draft);
+    if (status != SKV_OK)
+        return status;
+    if (ndim == 0)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: a row-sparse tensor needs at least one dimension",
+                         __func__);
+    draft.shape.is_sparse = true;
+    draft.ids = malloc(sizeof *draft.ids);
+    draft.data = malloc(1);
+    if (draft.ids && draft.data)
+        return register_tensor(__func__, &draft, tensor);
+    free_contents(&draft);
+    return SKV__NO_MEMORY(__func__);
+}
+
 const char *skv__tensor_problem(const skv_tensor *tensor, const skv_runtime *runtime)
 {
     if (!tensor)
@@ -159,7 +194,7 @@ skv_status skv_tensor_destroy(skv_tensor *tensor)
 
     skv__tensor_drain(tensor);
     starpu_data_unregister(tensor->handle);
-    if (tensor->shape.elements > 0) {
+    if (fixed_bytes(tensor) > 0) {
         pthread_mutex_lock(&live_memory_lock);
         tdelete(tensor, &live_memory, compare_memory);
         pthread_mutex_unlock(&live_memory_lock);

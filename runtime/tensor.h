@@ -11,11 +11,14 @@ struct skv_tensor {
     skv_runtime *runtime;
     struct skv__shape shape;
     void *data;
-    bool owns_data;
+    bool owns_data; /* a dense tensor's, which is then a pool buffer */
     starpu_data_handle_t handle;
 
     /* Part of the contents: read and written under the same access as they are. */
     struct skv__error *failure;
+    int64_t *ids; /* of a row-sparse tensor; never null, like its data */
+    int64_t row_count;
+    int64_t row_capacity;
 
     atomic_size_t read_holds;      /* of operations */
     atomic_size_t lingering_reads; /* released since there last were none */
@@ -47,6 +50,12 @@ skv_status skv__check_tensor_wait(const char *call, const skv_tensor *tensor);
 /* Adds a use to a list in which each tensor appears once, and gives its index. Needs submit_lock.
  */
 size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use);
+
+/* What the tensor holds now. Needs read access. */
+size_t skv__tensor_bytes(const skv_tensor *tensor);
+
+/* Leaves added rows undefined. False, and no change, without memory. Needs write access. */
+bool skv__sparse_set_count(skv_tensor *tensor, int64_t count);
 
 /* Waits for all earlier work on the tensor, and leaves its mark alone. */
 void skv__tensor_drain(skv_tensor *tensor);

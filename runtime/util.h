@@ -3,8 +3,11 @@
 #define SKV_RUNTIME_UTIL_H
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #define SKV__COUNT(array) (sizeof(array) / sizeof((array)[0]))
@@ -22,6 +25,18 @@ static inline uint64_t skv__divide_up(uint64_t value, uint64_t divisor)
 static inline size_t skv__round_up(size_t value, size_t multiple)
 {
     return skv__divide_up(value, multiple) * multiple;
+}
+
+/* Reallocates the array that `pointer` points to. Without memory it stays, and the result is false.
+ */
+static inline bool skv__resize_array(void *pointer, size_t count, size_t item_bytes)
+{
+    void *array;
+    memcpy(&array, pointer, sizeof array);
+    array = reallocarray(array, SKV__MAX(count, 1), SKV__MAX(item_bytes, 1));
+    if (array)
+        memcpy(pointer, &array, sizeof array);
+    return array != NULL;
 }
 
 /* One step of SplitMix64: a bijection under which nearby inputs look unrelated. */

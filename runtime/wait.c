@@ -2,6 +2,7 @@
 
 #include "runtime/hold.h"
 #include "runtime/runtime.h"
+#include "runtime/service.h"
 #include "runtime/transport/transport.h"
 
 #include <starpu.h>
@@ -45,7 +46,7 @@ void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_
 
 bool skv__inside_task(void)
 {
-    return starpu_worker_get_id() >= 0;
+    return starpu_worker_get_id() >= 0 || skv__is_service_thread();
 }
 
 skv_status skv__check_may_wait(const char *call)

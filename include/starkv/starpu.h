@@ -12,7 +12,8 @@
  * unregister, partition or invalidate it. */
 SKV_API starpu_data_handle_t skv_tensor_handle(skv_tensor *tensor);
 
-/* The memory and the size of a tensor inside a codelet, from its entry in `buffers`. */
+/* The memory and the size of a tensor inside a codelet, from its entry in `buffers`. A row-sparse
+ * tensor has none there: use sparse.h, on a CPU worker. */
 SKV_API void *skv_buffer_data(const void *buffer);
 SKV_API size_t skv_buffer_bytes(const void *buffer);
 

@@ -3,7 +3,10 @@
  *
  * In a distributed store every rank makes every change to a key (all but pull are changes), in the
  * same order for that key. The nth changes of all ranks form a round. Different keys may come in
- * different orders on different ranks. */
+ * different orders on different ranks.
+ *
+ * Pushes to a "dist_async" store are the exception: each is applied on arrival, and ranks may make
+ * different numbers of them. They need an optimizer or an updater, and there are no steps. */
 #ifndef STARKV_STORE_H
 #define STARKV_STORE_H
 
@@ -50,11 +53,15 @@ typedef struct skv_store_options {
     /* Keys are cut into slices of at most this size, but at least one element. A slice holds whole
      * rows or a part of one row, and is the unit of ownership and of work. Default: 256 KiB. */
     int64_t slice_bytes;
+    /* For "dist_async": a rank's nth push to a key waits until every other rank has made at least
+     * n - max_staleness. A rank that has left, or is at a barrier, holds nobody back. Default: no
+     * bound. */
+    int64_t max_staleness;
 } skv_store_options;
 
-/* `type` is "local", "device", "dist_sync", or another of MXNet's names for these, in any case.
- * All ranks create and destroy their distributed stores in the same order; both calls wait for the
- * other ranks. */
+/* `type` is "local", "device", "dist_sync", "dist_async", or another of MXNet's names for these, in
+ * any case. All ranks create and destroy their distributed stores in the same order; both calls
+ * wait for the other ranks. */
 SKV_API skv_status skv_store_create(skv_runtime *runtime, const char *type,
                                     const skv_store_options *options, skv_store **store);
 
@@ -76,14 +83,37 @@ SKV_API skv_status skv_store_wait(skv_store *store);
 /* As skv_store_wait(), and then waits until every rank has got that far. */
 SKV_API skv_status skv_barrier(skv_store *store);
 
+/* For a rank that has run out of data. Waits as skv_store_wait() does. The rank is then absent from
+ * every round and barrier, but keeps serving its slices, until all ranks have left or destroyed the
+ * store; then the call returns, and all are back. It does not time out while the others keep
+ * submitting operations. Until then this rank's other operations on the store are refused, and the
+ * others cannot create or delete a key, or broadcast from this rank. Refused inside a step. */
+SKV_API skv_status skv_leave(skv_store *store);
+
 /* ---- Creating, inspecting and removing keys ---- */
+
+/* What a row of a row-sparse key holds until it is written. It depends on the seed and the row's id
+ * alone, so give each key a seed of its own. */
+typedef enum skv_initializer {
+    SKV_INIT_ZEROS = 0,
+    SKV_INIT_UNIFORM = 1, /* between -scale and scale */
+    SKV_INIT_NORMAL = 2   /* with mean 0 and standard deviation `scale` */
+} skv_initializer;
 
 typedef struct skv_key_options {
     size_t size;
-    int64_t slice_bytes; /* default: the store's */
+    /* Default: the store's. A row-sparse key is cut into a few slices by a hash of the row's id,
+     * and heeds only SKV_UNSLICED. */
+    int64_t slice_bytes;
+    /* For a row-sparse key of a floating type. */
+    uint64_t seed;
+    double scale;
+    skv_initializer initializer;
+    uint32_t flags; /* must be 0 */
 } skv_key_options;
 
-/* Creates a key with the shape and element type of `value`, and a copy of rank 0's contents. If
+/* Creates a key with the shape and element type of `value`, and a copy of rank 0's contents. A
+ * row-sparse value makes a row-sparse key, which stores only the rows that have been written. If
  * ranks describe it differently, this and all later operations on it fail until it is deleted. */
 SKV_API skv_status skv_init(skv_store *store, skv_key key, skv_tensor *value,
                             const skv_key_options *options);
@@ -100,6 +130,7 @@ typedef struct skv_key_info {
     int64_t shape[SKV_MAX_DIMS];
     int64_t elements;
     int64_t slices;
+    int64_t is_sparse;
 } skv_key_info;
 
 /* Fills `info`, whose `size` the caller has set. Does not wait. */
@@ -123,12 +154,14 @@ SKV_API skv_tensor *skv_no_gradient(void);
 
 /* Sums the key's values in list order, then the ranks' sums in rank order; float16 and bfloat16 are
  * summed in float32. The optimizer or updater is applied to the total; with neither, the total
- * replaces the stored value. */
+ * replaces the whole stored value. A sum of row-sparse values lists the union of their rows, and a
+ * dense value lists every row. */
 SKV_API skv_status skv_push(skv_store *store, skv_key key, skv_tensor *value, int priority);
 SKV_API skv_status skv_push_many(skv_store *store, const skv_entry *values, size_t count,
                                  int priority);
 
-/* Copies the value that follows from this rank's last change to the key. */
+/* Copies the value that follows from this rank's last change to the key. A row-sparse output gets
+ * all rows of a dense key, and the stored rows of a row-sparse one. */
 SKV_API skv_status skv_pull(skv_store *store, skv_key key, skv_tensor *out, int priority);
 SKV_API skv_status skv_pull_many(skv_store *store, const skv_entry *outs, size_t count,
                                  int priority);
@@ -170,22 +203,30 @@ SKV_API skv_status skv_store_set_optimizer(skv_store *store, const skv_optimizer
 SKV_API skv_status skv_store_set_hyperparameters(skv_store *store, const skv_optimizer *optimizer);
 SKV_API skv_status skv_store_set_learning_rate(skv_store *store, double learning_rate);
 
-/* One slice of one round. Later releases may add fields. */
+/* One slice of one round. Later releases may add fields.
+ *
+ * If the key or all the values are row-sparse, `row_ids` is not null, and the two arrays hold only
+ * the slice's rows that the total lists, packed; there may be none. */
 typedef struct skv_update {
     size_t size;
     skv_key key;
-    int64_t offset;       /* of the slice's first element in the key */
-    int64_t count;        /* elements */
-    const void *gradient; /* the round's total */
-    void *value;          /* to change in place */
-    skv_dtype dtype;      /* of both: the key's, but float32 for float16 and bfloat16 keys */
-    int rank;             /* the slice's owner, where the call runs */
+    int64_t offset;         /* of the first element in the key; with row_ids, in its row */
+    int64_t count;          /* elements */
+    const void *gradient;   /* the round's total */
+    void *value;            /* to change in place */
+    skv_dtype dtype;        /* of both: the key's, but float32 for float16 and bfloat16 keys */
+    int rank;               /* the slice's owner, where the call runs */
+    const int64_t *row_ids; /* ascending */
+    int64_t row_count;
+    int64_t row_length; /* with row_ids: count is row_count * row_length */
 } skv_update;
 
 /* Runs on a worker of the slice's owner, perhaps for several slices at once. It must not wait. */
 typedef skv_status (*skv_updater)(const skv_update *update, void *user);
 
-/* Installs an updater. Null removes the rule. `user` must outlive the pushes that use it. */
+/* Installs an updater. Null removes the rule. `user` must outlive the pushes that use it. An owner
+ * that takes no part in a round, because it has left or the store is "dist_async", runs the updater
+ * that it has installed by then: install it before the key is created, or before a barrier. */
 SKV_API skv_status skv_store_set_updater(skv_store *store, skv_updater updater, void *user);
 
 /* The same for one key. Null returns the key to the store's rule. */

@@ -15,8 +15,9 @@ typedef struct skv_use {
     skv_access access;
 } skv_use;
 
-/* Runs on a worker. `data[i]` is the memory of the task's ith use. It may submit more work, but
- * must not wait. Any result but SKV_OK marks the tensors that it writes: see skv_fail(). */
+/* Runs on a worker. `data[i]` is the memory of the task's ith use or, for a row-sparse tensor, the
+ * skv_tensor itself. It may submit more work, but must not wait. Any result but SKV_OK marks the
+ * tensors that it writes: see skv_fail(). */
 typedef skv_status (*skv_task_function)(void *const *data, void *argument);
 
 typedef struct skv_task {

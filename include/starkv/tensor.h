@@ -20,7 +20,8 @@ SKV_API skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype d
  * of a step that is still open. Null is allowed. */
 SKV_API skv_status skv_tensor_destroy(skv_tensor *tensor);
 
-/* These give null or 0 for a null tensor. */
+/* These give null or 0 for a null tensor. The elements are those of the whole shape, also for a
+ * row-sparse tensor. */
 SKV_API void *skv_tensor_data(const skv_tensor *tensor);
 SKV_API skv_dtype skv_tensor_dtype(const skv_tensor *tensor);
 SKV_API int skv_tensor_ndim(const skv_tensor *tensor);

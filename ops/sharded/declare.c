@@ -55,18 +55,22 @@ static struct skv__rank_list missing_ranks(const struct engine *engine,
 
 static void decide_if_complete(struct engine *engine, struct declaration *declaration)
 {
-    if (declaration->count + engine->closed_count < engine->size)
+    if (!skv__all_are_in(engine, declaration->count, declaration->first_rank))
         return;
-    if (declaration->count < engine->size && !declaration->failure)
-        declaration->failure = skv__error_new(
-            SKV_ERR_COMMUNICATION, "init of %s: %s destroyed the store without creating the key",
-            skv__key_text(declaration->name).text, missing_ranks(engine, declaration).text);
+    for (int rank = 0; rank < engine->size && !declaration->failure; rank++) {
+        bool closed = engine->members[rank].closed;
+        if (!declaration->declared[rank])
+            declaration->failure = skv__error_new(closed ? SKV_ERR_COMMUNICATION : SKV_ERR_STATE,
+                                                  "init of %s: rank %d %s without creating the key",
+                                                  skv__key_text(declaration->name).text, rank,
+                                                  closed ? "destroyed the store" : "has left");
+    }
     unlist(engine, declaration);
     struct skv__envelope verdict = {
         .type = SKV__VERDICT, .name = declaration->name, .failure = declaration->failure};
     for (int rank = 0; rank < engine->size; rank++)
         if (declaration->declared[rank] && rank != engine->rank)
-            skv__post(engine, rank, INT_MAX, &verdict, (struct parcel){0});
+            skv__post(engine, rank, INT_MAX, &verdict, NULL, NULL);
     if (declaration->declared[engine->rank])
         skv__verdict_receive(engine, declaration->name, declaration->failure);
     free_declaration(declaration);
@@ -95,16 +99,30 @@ static struct declaration *find_or_add(struct engine *engine, int rank,
     return declaration;
 }
 
+static void describe(char *text, size_t room, const struct skv__description *description)
+{
+    const struct skv__initializer *initializer = &description->initializer;
+    skv__append(text, room, "%s in %" PRId64 " slices", skv__shape_text(&description->shape).text,
+                description->slicing.count);
+    if (!description->shape.is_sparse)
+        skv__append(text, room, " of up to %" PRId64 " elements",
+                    description->slicing.rows_per_slice * description->slicing.width);
+    if (initializer->kind != SKV_INIT_ZEROS)
+        skv__append(text, room, " with a %s initializer (seed %" PRIu64 ", scale %.15g)",
+                    initializer->kind == SKV_INIT_UNIFORM ? "uniform" : "normal", initializer->seed,
+                    initializer->scale);
+}
+
 static struct skv__error *disagreement(skv_key name, int rank_a, const struct skv__description *a,
                                        int rank_b, const struct skv__description *b)
 {
+    char text_a[sizeof(struct skv__shape_text) + 200] = "";
+    char text_b[sizeof text_a] = "";
+    describe(text_a, sizeof text_a, a);
+    describe(text_b, sizeof text_b, b);
     return skv__error_new(SKV_ERR_MISMATCH,
-                          "init of %s: rank %d describes it as %s in %" PRId64
-                          " slices, but rank %d as %s in %" PRId64 " slices%s",
-                          skv__key_text(name).text, rank_a, skv__shape_text(&a->shape).text,
-                          a->slicing.count, rank_b, skv__shape_text(&b->shape).text,
-                          b->slicing.count,
-                          memcmp(&a->shape, &b->shape, sizeof a->shape) ? "" : " of another size");
+                          "init of %s: rank %d describes it as %s, but rank %d as %s",
+                          skv__key_text(name).text, rank_a, text_a, rank_b, text_b);
 }
 
 void skv__declaration_receive(struct engine *engine, int rank, const struct skv__envelope *envelope)
@@ -120,6 +138,7 @@ void skv__declaration_receive(struct engine *engine, int rank, const struct skv_
     const struct skv__description *first = &declaration->first;
     const struct skv__description *given = &envelope->description;
     int first_rank = declaration->first_rank;
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): no padding
     if (!declaration->failure && memcmp(first, given, sizeof *first) != 0)
         declaration->failure =
             first_rank < rank ? disagreement(declaration->name, first_rank, first, rank, given)
@@ -137,15 +156,16 @@ void skv__declare_if_due(struct sharded_key *key)
         return;
     key->state = KEY_DECLARING;
     key->declared_at = skv__now();
-    struct skv__envelope declaration = {.type = SKV__DECLARATION,
-                                        .name = key->name,
-                                        .description = {key->front->shape, key->front->slicing}};
+    struct skv__envelope declaration = {
+        .type = SKV__DECLARATION,
+        .name = key->name,
+        .description = {key->front->shape, key->front->slicing, key->front->initializer}};
     if (engine->size == 1)
         skv__verdict_receive(engine, key->name, NULL);
     else if (key->home == engine->rank)
         skv__declaration_receive(engine, engine->rank, &declaration);
     else
-        skv__post(engine, key->home, INT_MAX, &declaration, (struct parcel){0});
+        skv__post(engine, key->home, INT_MAX, &declaration, NULL, NULL);
 }
 
 void skv__declarations_review(struct engine *engine)

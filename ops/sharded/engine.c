@@ -2,6 +2,7 @@
 #include "ops/sharded/engine.h"
 
 #include "ops/sharded/sharded.h"
+#include "runtime/service.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -42,13 +43,14 @@ void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(
 static skv_status compare_with_other_ranks(const struct engine *engine)
 {
     struct terms {
-        char text[128];
+        char text[160];
     } *terms = calloc((size_t)engine->size, sizeof *terms);
     if (!terms)
         return SKV__NO_MEMORY("skv_store_create");
     snprintf(terms[engine->rank].text, sizeof terms->text,
-             "\"%s\" with slice_bytes %" PRId64 " (StarKV %s)", engine->store->type->same_as,
-             engine->store->slice_bytes, skv_version());
+             "\"%s\" with slice_bytes %" PRId64 " and max_staleness %" PRId64 " (StarKV %s)",
+             engine->store->type->same_as, engine->store->slice_bytes, engine->store->max_staleness,
+             skv_version());
     skv_status status =
         skv__transport_gather(engine->transport, "skv_store_create", terms, sizeof *terms);
     for (int rank = 1; status == SKV_OK && rank < engine->size; rank++)
@@ -78,6 +80,10 @@ static skv_status open_engine(skv_store *store)
     struct skv__transport *transport = store->type->distributed ? runtime->transport : NULL;
     store->rank = transport ? runtime->rank : 0;
     store->size = transport ? runtime->ranks : 1;
+    bool serves_aside = transport && store->type->asynchronous;
+    skv_status status = serves_aside ? skv__service_start("skv_store_create", runtime) : SKV_OK;
+    if (status != SKV_OK)
+        return status;
     struct engine *engine = malloc(sizeof *engine);
     struct member *members = calloc((size_t)store->size, sizeof *members);
     if (!engine || !members) {
@@ -95,6 +101,7 @@ static skv_status open_engine(skv_store *store)
                     .failed = skv__watchdog_failed},
         .rank = store->rank,
         .size = store->size,
+        .serves_aside = serves_aside,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .members = members,
         .meeting_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -103,7 +110,7 @@ static skv_status open_engine(skv_store *store)
     if (!transport)
         return SKV_OK;
     skv__channel_open(transport, &engine->channel);
-    skv_status status = compare_with_other_ranks(engine);
+    status = compare_with_other_ranks(engine);
     if (status != SKV_OK)
         free_engine(engine);
     return status;
@@ -126,10 +133,16 @@ static struct skv__error *barrier(skv_store *store)
     return skv__meet(store->backend_state, SKV__AT_BARRIER);
 }
 
+static struct skv__error *leave(skv_store *store)
+{
+    return skv__meet(store->backend_state, SKV__LEFT);
+}
+
 const struct skv__backend skv__sharded_backend = {
     .open = open_engine,
     .close = close_engine,
     .barrier = barrier,
+    .leave = leave,
     .open_key = skv__sharded_open_key,
     .abandon_key = skv__sharded_abandon_key,
     .op_state_bytes = skv__sharded_op_state_bytes,

@@ -4,25 +4,21 @@
  * the owner one request and waits for the reply before the next. The owner applies a round when it
  * has a change from every rank, and answers a pull at once. Since no round can pass a rank that is
  * still pulling, a pull gets exactly the version that follows that rank's last change, however
- * messages are reordered. Slices advance independently of each other.
+ * messages are reordered. Slices advance independently of each other. In an asynchronous store
+ * each push is a round of its own.
  *
  * The engine's lock guards everything here, and every function needs it unless it says otherwise.
  * Arithmetic runs in jobs, without the lock, on data that a state or a count reserves for them. */
 #ifndef SKV_OPS_SHARDED_ENGINE_H
 #define SKV_OPS_SHARDED_ENGINE_H
 
-#include "ops/kernels/kernels.h"
+#include "ops/rows/selection.h"
+#include "ops/sharded/contents.h"
 #include "ops/sharded/wire.h"
 #include "ops/store.h"
 #include "runtime/job.h"
+#include "runtime/tensor.h"
 #include "runtime/transport/transport.h"
-
-/* Data for one slice. */
-struct payload {
-    void *data; /* a pool buffer, or null */
-    size_t bytes;
-    skv_dtype dtype; /* 0: there is none */
-};
 
 /* One operation's business with one slice. */
 struct share {
@@ -35,10 +31,14 @@ struct share {
     } state;
     struct payload staged;
     struct skv__error *failure; /* of staging */
+    struct payload reply;       /* kept for the assembly */
     struct skv__job job;
 };
 
-/* An operation's backend_state. */
+/* An operation's backend_state.
+ *
+ * Dense data streams slice by slice. Rows cannot, because which slice has which depends on their
+ * ids: one job scatters them over all slices, and one assembles the outputs from all replies. */
 struct progress {
     struct skv__op *op;
     unsigned ready;
@@ -47,6 +47,15 @@ struct progress {
     size_t unfinished; /* lanes yet to pass it, and its messages still being sent */
     struct skv__error *failure;
     TAILQ_ENTRY(progress) link;
+
+    bool scatters;
+    bool assembles;
+    bool is_assembled;
+    struct skv__job job;
+    struct skv__selection selection;
+    int64_t *by_band;     /* indices into the selection */
+    int64_t *band_starts; /* into by_band */
+
     struct share shares[];
 };
 
@@ -75,21 +84,16 @@ struct request {
     struct skv__op *op;
     bool reads_inputs;
     bool writes_outputs;
+
+    struct slice *slice;
+    double arrived_at;
+    struct payload reply; /* unless it comes straight from the slice */
+    struct skv__error *reply_failure;
+    struct skv__job job; /* of a pull */
     TAILQ_ENTRY(request) link;
 };
 
 TAILQ_HEAD(request_list, request);
-
-/* What an owner keeps. Only the slice's job changes it. */
-struct contents {
-    void *value;
-    void *state[SKV__MAX_STATE_ARRAYS];
-    int64_t updates;
-    uint64_t installation;      /* of the rule that the state belongs to */
-    struct skv__error *failure; /* the mark */
-    struct payload held;        /* the open step's total */
-    struct skv__error *held_failure;
-};
 
 struct slice {
     struct sharded_key *key;
@@ -97,16 +101,17 @@ struct slice {
     struct contents contents;
     uint64_t rounds;
 
-    struct request_list changes; /* of the next round, in rank order */
+    struct request_list changes; /* of the next round of all ranks, in rank order */
     int change_count;
     double first_change_at;
+    struct request_list pushes; /* asynchronous ones, in order of arrival */
+    int64_t *push_counts;       /* of each rank; only with a bound on staleness */
     struct request_list pulls;
-    struct request own; /* this rank's, of either kind */
+    struct request own; /* this rank's, of any kind */
 
     struct request_list round; /* with the job; empty otherwise */
-    int readers;               /* replies and copies that are reading the value */
-    struct skv__job round_job;
-    struct skv__job read_job;
+    int readers;               /* replies and jobs that are reading the contents */
+    struct skv__job job;
 };
 
 struct sharded_key {
@@ -132,11 +137,13 @@ struct sharded_key {
 
     struct slice *slices; /* ours, in order */
     int64_t slice_count;
-    void *values; /* theirs, one after the other */
+    void *values;         /* theirs, one after the other, if the key is dense */
+    int64_t *push_counts; /* likewise */
 };
 
 struct member {
-    uint64_t barriers;
+    uint64_t leaves;
+    uint64_t barriers; /* since it last left */
     bool closed;
 };
 
@@ -147,6 +154,7 @@ struct engine {
     struct skv__channel channel;
     int rank;
     int size;
+    bool serves_aside;           /* the owner's jobs do not queue behind this rank's tasks */
     struct skv__counter errands; /* jobs, and messages whose `sent` is to come */
 
     pthread_mutex_t lock;
@@ -156,8 +164,8 @@ struct engine {
     void *declarations; /* a search tree of those that this rank is collecting */
     LIST_HEAD(, declaration) declaration_list;
 
-    struct member *members; /* one for each rank */
-    int closed_count;
+    struct member *members;       /* one for each rank */
+    int away_count;               /* at most this many are away for anyone */
     struct meeting *meeting;      /* that this rank is waiting in */
     pthread_mutex_t meeting_lock; /* taken first, by one caller's thread at a time */
 };
@@ -179,11 +187,30 @@ static inline struct slice *own_slice(const struct sharded_key *key, int64_t sli
                                                      : NULL;
 }
 
-static inline void free_payload(struct payload *payload)
+static inline struct skv__pool *pool_of(const struct sharded_key *key)
 {
-    skv__pool_free(payload->data);
-    *payload = (struct payload){0};
+    return &key->engine->runtime->pool;
 }
+
+/* All of a dense key's slice, with no data yet. */
+static inline struct payload dense_payload(const struct sharded_key *key, int64_t slice,
+                                           skv_dtype dtype)
+{
+    struct skv__region region = skv__region_of(&key->front->slicing, slice);
+    return skv__payload_of(PAYLOAD_BLOCK, dtype, region.rows, region.width);
+}
+
+static inline struct skv__target tensor_part(const skv_tensor *tensor,
+                                             const struct skv__region *region)
+{
+    return skv__elements_at(tensor->data, tensor->shape.dtype, region->offset);
+}
+
+/* How a request has ended. */
+struct outcome {
+    struct skv__error *failure;
+    bool breaks_key;
+};
 
 /* engine.c */
 void skv__engine_lock(struct engine *engine);
@@ -219,9 +246,9 @@ void skv__sharded_ready(struct skv__op *op, unsigned flags); /* takes the lock *
 void skv__lanes_advance(struct sharded_key *key);
 void skv__lane_advance(struct lane *lane);
 void skv__inputs_returned(struct progress *progress);
-/* Ends the lane's request. Takes over `failure` and `value`; the outputs are then filled from
- * `value`, or from our own slice, unless `delivered`. */
-void skv__lane_answer(struct lane *lane, struct skv__error *failure, struct payload value,
+/* Ends the lane's request, and takes over `value`. The outputs are then filled from that, or from
+ * our own slice, unless `delivered`. */
+void skv__lane_answer(struct lane *lane, struct outcome outcome, struct payload value,
                       bool delivered);
 
 /* staging.c */
@@ -229,45 +256,47 @@ bool skv__must_stage(const struct lane *lane, const struct share *share);
 void skv__stage(struct share *share);
 void skv__stage_queued(struct progress *progress);
 
+/* scatter.c and deliver.c, without the lock. A failure's message has no context. */
+struct picked {
+    const int64_t *indices; /* into the selection */
+    int64_t count;
+};
+
+skv_status skv__scatter(struct progress *progress); /* fills the shares that are being staged */
+struct picked skv__picked_for(const struct progress *progress, int64_t slice);
+void skv__scatter_free(struct progress *progress);
+void skv__deliver_slice(const struct skv__op *op, int64_t slice, const void *value);
+skv_status skv__assemble(const struct progress *progress);
+/* The error for a status that one of these has just given on this thread; null for SKV_OK. */
+struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status);
+
 /* owner.c */
 void skv__slice_submit(struct slice *slice, struct request *request);
 void skv__slice_advance(struct slice *slice);
 void skv__slice_refuse_all(struct slice *slice, struct skv__error *failure);
-bool skv__round_awaits_only_us(const struct slice *slice);
+bool skv__round_awaits_only_us(const struct slice *slice, enum skv__op_kind kind);
+
+/* attendance.c. A rank is away once it has closed, or has left and `viewer` has not. */
+bool skv__is_away(const struct engine *engine, int rank, int viewer);
+bool skv__is_past_barrier(const struct engine *engine, int rank, int viewer, uint64_t barriers);
+bool skv__all_are_in(const struct engine *engine, int present, int viewer);
+void skv__count_away(struct engine *engine);
 struct skv__rank_list skv__round_missing(const struct slice *slice);
+struct skv__error *skv__round_refusal(const struct slice *slice); /* if it needs who is away */
+struct skv__rank_list skv__stale_ranks(const struct slice *slice, int pusher);
+void skv__count_push(struct slice *slice, int pusher);
 
-/* round.c, without the lock */
-struct outcome {
-    struct skv__error *failure;
-    bool breaks_key;
-};
-
+/* round.c and update.c, without the lock */
 struct outcome skv__round_run(struct slice *slice);
+/* Applies the round's total, or the held one, if there is any. May also fill the outputs of
+ * `reader`, which may be null, and then sets `*delivered`. */
+struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule *rule,
+                                     bool from_held, const struct skv__op *reader, bool *delivered);
+struct skv__error *skv__slice_out_of_memory(const struct slice *slice);
 
-/* dense.c, without the lock */
-void *skv__dense_address(const skv_tensor *tensor, int64_t offset);
-size_t skv__dense_bytes(const struct sharded_key *key, int64_t slice, skv_dtype dtype);
-bool skv__dense_stage(const struct skv__op *op, int64_t slice, struct payload *staged);
-void skv__dense_deliver(const struct skv__op *op, int64_t slice, const void *value);
-/* Adds the round's contributions to the held total. */
-struct skv__error *skv__dense_hold(struct slice *slice);
-/* Applies their sum, or the held total. Sets `*applied` if there was any, and then fills the
- * outputs of `reader`, which may be null. */
-struct skv__error *skv__dense_update(struct slice *slice, const struct skv__rule *rule,
-                                     bool from_held, const struct skv__op *reader, bool *applied);
-void skv__contents_free(struct contents *contents);
-
-/* post.c */
-struct parcel {
-    const void *data;
-    size_t bytes;
-    void (*sent)(void *context);
-    void *context;
-};
-
-/* False, with no callback, if the transport has failed. */
+/* post.c. `sent` may be null. False, with no callback, if the transport has failed. */
 bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,
-               struct parcel parcel);
+               void (*sent)(void *context), void *context);
 void *skv__post_place(struct skv__channel *channel, const struct skv__incoming *message);
 void skv__post_receive(struct skv__channel *channel, const struct skv__incoming *message);
 

@@ -15,6 +15,7 @@ static void free_key(struct sharded_key *key)
         skv__error_release(key->lanes[i].broken);
     skv__pool_free(key->values);
     skv__key_release(key->front);
+    free(key->push_counts);
     free(key->slices);
     free(key->lanes);
     free(key);
@@ -40,21 +41,48 @@ static bool allocate_slices(struct sharded_key *key)
     for (int64_t i = 0; i < count; i++)
         key->lanes[i].key = key;
 
-    skv_dtype dtype = key->front->shape.dtype;
-    size_t bytes = 0;
-    for (int64_t i = 0; i < ours; i++)
-        bytes += skv__dense_bytes(key, first + i * engine->size, dtype);
-    key->values = skv__pool_alloc_zeros(&engine->runtime->pool, bytes);
-    char *next = key->values;
-    for (int64_t i = 0; next && i < ours; i++) {
+    for (int64_t i = 0; i < ours; i++) {
         struct slice *slice = &key->slices[i];
-        *slice = (struct slice){key, first + i * engine->size, .contents.value = next};
+        slice->key = key;
+        slice->index = first + i * engine->size;
+        slice->contents.key = key->front;
+        slice->contents.region = skv__region_of(&key->front->slicing, slice->index);
         TAILQ_INIT(&slice->changes);
+        TAILQ_INIT(&slice->pushes);
         TAILQ_INIT(&slice->pulls);
         TAILQ_INIT(&slice->round);
-        next += skv__dense_bytes(key, slice->index, dtype);
+    }
+    return true;
+}
+
+static bool allocate_values(struct sharded_key *key)
+{
+    const struct skv__shape *shape = &key->front->shape;
+    if (shape->is_sparse)
+        return true;
+    int64_t elements = 0;
+    for (int64_t i = 0; i < key->slice_count; i++)
+        elements += key->slices[i].contents.region.elements;
+    key->values =
+        skv__pool_alloc_zeros(pool_of(key), (size_t)elements * skv_dtype_size(shape->dtype));
+    for (int64_t i = 0, offset = 0; key->values && i < key->slice_count; i++) {
+        struct contents *contents = &key->slices[i].contents;
+        contents->value = skv__elements_at(key->values, shape->dtype, offset).data;
+        contents->slots = contents->capacity = contents->region.rows;
+        offset += contents->region.elements;
     }
     return key->values != NULL;
+}
+
+static bool allocate_push_counts(struct sharded_key *key)
+{
+    int ranks = key->engine->size;
+    if (key->engine->store->max_staleness == 0 || key->slice_count == 0)
+        return true;
+    key->push_counts = calloc((size_t)key->slice_count, (size_t)ranks * sizeof *key->push_counts);
+    for (int64_t i = 0; key->push_counts && i < key->slice_count; i++)
+        key->slices[i].push_counts = key->push_counts + i * ranks;
+    return key->push_counts != NULL;
 }
 
 static bool list_key(struct sharded_key *key)
@@ -84,7 +112,7 @@ bool skv__sharded_open_key(skv_store *store, struct skv__key *front)
         .users = 1,
     };
     TAILQ_INIT(&key->operations);
-    bool opened = allocate_slices(key);
+    bool opened = allocate_slices(key) && allocate_values(key) && allocate_push_counts(key);
     if (opened) {
         skv__engine_lock(engine);
         opened = list_key(key);

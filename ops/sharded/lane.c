@@ -13,12 +13,35 @@ static int64_t index_of(const struct lane *lane)
     return lane - lane->key->lanes;
 }
 
+static void finish_if_done(struct progress *progress);
+
+static void assemble(struct skv__job *job)
+{
+    struct progress *progress = SKV__CONTAINER(job, struct progress, job);
+    struct sharded_key *key = key_of(progress->op);
+    struct skv__error *failure = skv__op_failure(progress->op, skv__assemble(progress));
+    skv__engine_lock(key->engine);
+    progress->failure = failure;
+    progress->is_assembled = true;
+    progress->unfinished--;
+    finish_if_done(progress);
+    skv__errand_end(key);
+}
+
 static void finish_if_done(struct progress *progress)
 {
     if (progress->unfinished > 0 || progress->ready != (SKV__INPUTS_READY | SKV__OUTPUTS_READY))
         return;
     struct skv__op *op = progress->op;
     struct sharded_key *key = key_of(op);
+    if (progress->assembles && !progress->is_assembled && !progress->failure) {
+        progress->unfinished++;
+        skv__errand_job(key, &progress->job, assemble, "assemble", op->spec.priority);
+        return;
+    }
+    for (int64_t i = 0; progress->assembles && i < key->front->slicing.count; i++)
+        skv__payload_free(&progress->shares[i].reply);
+    skv__scatter_free(progress);
     TAILQ_REMOVE(&key->operations, progress, link);
     key->finished++;
     skv__op_finish(op, progress->failure);
@@ -39,7 +62,7 @@ static void spend_share(struct share *share)
     if (share->state == SHARE_RAW)
         skv__inputs_returned(progress_of(share->op));
     share->state = SHARE_TAKEN;
-    free_payload(&share->staged);
+    skv__payload_free(&share->staged);
     skv__error_assign(&share->failure, NULL);
 }
 
@@ -47,7 +70,7 @@ static void spend_share(struct share *share)
 static void pass(struct lane *lane, struct skv__error *failure)
 {
     struct progress *progress = lane->current;
-    free_payload(&lane->reply);
+    skv__payload_free(&lane->reply);
     lane->state = LANE_IDLE;
     lane->current = TAILQ_NEXT(progress, link);
     skv__error_keep_first(&progress->failure, failure);
@@ -68,6 +91,8 @@ static struct skv__error *failure_of(const struct share *share)
 
 static bool has_data(const struct share *share)
 {
+    if (share->state != SHARE_RAW)
+        return share->staged.form != PAYLOAD_NONE;
     return share->op->spec.input_count > 0 && !failure_of(share);
 }
 
@@ -111,19 +136,17 @@ static void ask_owner(struct lane *lane, struct share *share)
                                      .slice = index,
                                      .failure = failure_of(share),
                                      .ask = ask_of(op)};
-    struct parcel parcel = {0};
-    if (has_data(share)) {
-        parcel = (struct parcel){share->staged.data, share->staged.bytes, request_sent, share};
-        envelope.dtype = share->staged.dtype;
-        if (share->state == SHARE_RAW) {
-            envelope.dtype = key->front->shape.dtype;
-            parcel.data = skv__dense_address(op->spec.inputs[0],
-                                             skv__region_of(&key->front->slicing, index).offset);
-            parcel.bytes = skv__dense_bytes(key, index, envelope.dtype);
-        }
+    bool sends_data = has_data(share);
+    if (sends_data && share->state == SHARE_RAW) {
+        struct skv__region region = skv__region_of(&key->front->slicing, index);
+        envelope.payload = dense_payload(key, index, key->front->shape.dtype);
+        envelope.payload.data = tensor_part(op->spec.inputs[0], &region).data;
+    } else if (sends_data) {
+        envelope.payload = share->staged;
     }
-    if (skv__post(key->engine, owner_of(key, index), op->spec.priority, &envelope, parcel) &&
-        parcel.sent) {
+    if (skv__post(key->engine, owner_of(key, index), op->spec.priority, &envelope,
+                  sends_data ? request_sent : NULL, share) &&
+        sends_data) {
         /* The callback needs our lock, so it cannot come before this. */
         progress_of(op)->unfinished++;
         skv__errand_begin(key);
@@ -139,7 +162,10 @@ static bool start_request(struct lane *lane)
     struct progress *progress = lane->current;
     struct share *share = &progress->shares[index_of(lane)];
     enum skv__op_kind kind = progress->op->spec.kind;
-    unsigned needs = kind == SKV__PULL ? SKV__INPUTS_READY | SKV__OUTPUTS_READY : SKV__INPUTS_READY;
+    /* A streaming pull waits for its outputs, so that its replies need no buffers. */
+    unsigned needs = SKV__INPUTS_READY;
+    if (kind == SKV__PULL && !progress->assembles)
+        needs |= SKV__OUTPUTS_READY;
     if ((progress->ready & needs) != needs || share->state == SHARE_STAGING)
         return false;
 
@@ -154,6 +180,12 @@ static bool start_request(struct lane *lane)
     if (share->state == SHARE_RAW && has_data(share) && skv__must_stage(lane, share)) {
         skv__stage(share);
         return false;
+    }
+    if (progress->op->spec.by_id && share->staged.rows == 0) {
+        failure = skv__error_retain(failure_of(share));
+        spend_share(share);
+        pass(lane, failure);
+        return true;
     }
     lane->state = LANE_ASKED;
     struct slice *slice = own_slice(key, index_of(lane));
@@ -170,7 +202,7 @@ static void deliver(struct skv__job *job)
 {
     struct lane *lane = SKV__CONTAINER(job, struct lane, job);
     struct sharded_key *key = lane->key;
-    skv__dense_deliver(lane->current->op, index_of(lane), lane->reply.data);
+    skv__deliver_slice(lane->current->op, index_of(lane), lane->reply.data);
     skv__engine_lock(key->engine);
     pass(lane, NULL);
     skv__lane_advance(lane);
@@ -182,7 +214,7 @@ static void start_delivery(struct lane *lane)
     struct skv__op *op = lane->current->op;
     struct slice *slice = own_slice(lane->key, index_of(lane));
     if (slice) {
-        /* No round has passed us meanwhile, so the slice still has the value. */
+        /* No round of all ranks has passed us meanwhile, so the slice still has the value. */
         lane->state = LANE_ASKED;
         slice->own = (struct request){.rank = lane->key->engine->rank, .ask = ask_of(op), .op = op};
         slice->own.ask.kind = SKV__PULL;
@@ -211,14 +243,17 @@ void skv__lanes_advance(struct sharded_key *key)
     skv__key_drop(key);
 }
 
-void skv__lane_answer(struct lane *lane, struct skv__error *failure, struct payload value,
+void skv__lane_answer(struct lane *lane, struct outcome outcome, struct payload value,
                       bool delivered)
 {
     struct sharded_key *key = lane->key;
+    struct progress *progress = lane->current;
     key->users++;
-    lane->reply = value;
-    if (failure || delivered || lane->current->op->spec.output_count == 0)
-        pass(lane, failure);
+    if (outcome.breaks_key)
+        skv__error_assign(&lane->broken, outcome.failure);
+    *(progress->assembles ? &progress->shares[index_of(lane)].reply : &lane->reply) = value;
+    if (outcome.failure || delivered || progress->assembles || progress->op->spec.output_count == 0)
+        pass(lane, skv__error_retain(outcome.failure));
     else
         lane->state = LANE_ANSWERED;
     skv__lane_advance(lane);
@@ -230,6 +265,14 @@ size_t skv__sharded_op_state_bytes(const struct skv__key *front)
     return sizeof(struct progress) + (size_t)front->slicing.count * sizeof(struct share);
 }
 
+static bool involves_rows(const struct skv__op *op, skv_tensor *const *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (op->spec.by_id || op->spec.key->shape.is_sparse || tensors[i]->shape.is_sparse)
+            return true;
+    return false;
+}
+
 void skv__sharded_enqueue(struct skv__op *op)
 {
     struct sharded_key *key = key_of(op);
@@ -237,6 +280,8 @@ void skv__sharded_enqueue(struct skv__op *op)
     struct progress *progress = progress_of(op);
     int64_t count = key->front->slicing.count;
     progress->op = op;
+    progress->scatters = involves_rows(op, op->spec.inputs, op->spec.input_count);
+    progress->assembles = involves_rows(op, op->spec.outputs, op->spec.output_count);
     progress->borrowers = progress->unfinished = (size_t)count;
     if (engine->transport)
         skv__transport_note_activity(engine->transport);

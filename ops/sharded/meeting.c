@@ -1,5 +1,5 @@
-/* Waiting for all ranks: at a barrier, and when the store is destroyed. A rank tells all others
- * that it has arrived, which it does only once its own operations have ended. */
+/* Waiting for all ranks: at a barrier, on leaving, and when the store is destroyed. A rank tells
+ * all others that it has arrived, which it does only once its own operations have ended. */
 #include "ops/sharded/engine.h"
 
 #include "runtime/util.h"
@@ -18,7 +18,11 @@ static bool has_arrived(const struct engine *engine, int rank)
     const struct member *member = &engine->members[rank];
     if (engine->meeting->type == SKV__CLOSED)
         return member->closed;
-    return member->barriers >= engine->members[engine->rank].barriers;
+    const struct member *us = &engine->members[engine->rank];
+    if (engine->meeting->type == SKV__LEFT)
+        return member->closed || member->leaves >= us->leaves;
+    return member->leaves > us->leaves ||
+           skv__is_past_barrier(engine, rank, engine->rank, us->barriers);
 }
 
 static struct skv__rank_list missing_ranks(const struct engine *engine)
@@ -59,11 +63,14 @@ static void advance_slices(struct sharded_key *key)
 void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_type type)
 {
     struct member *member = &engine->members[rank];
-    if (type == SKV__AT_BARRIER) {
+    if (type == SKV__AT_BARRIER)
         member->barriers++;
-    } else if (!member->closed) {
+    else if (type == SKV__LEFT)
+        *member = (struct member){.leaves = member->leaves + 1};
+    else
         member->closed = true;
-        engine->closed_count++;
+    if (type != SKV__AT_BARRIER || engine->store->max_staleness > 0) {
+        skv__count_away(engine);
         skv__declarations_review(engine);
         skv__each_key(engine, advance_slices);
     }
@@ -81,7 +88,7 @@ struct skv__error *skv__meet(struct engine *engine, enum skv__message_type type)
     /* These have one priority and no payload, so they arrive in order. */
     for (int rank = 0; rank < engine->size; rank++)
         if (rank != engine->rank)
-            skv__post(engine, rank, INT_MAX, &arrival, (struct parcel){0});
+            skv__post(engine, rank, INT_MAX, &arrival, NULL, NULL);
     engine->meeting = &meeting;
     skv__arrival_receive(engine, engine->rank, type);
     skv__engine_unlock(engine);
@@ -93,17 +100,20 @@ struct skv__error *skv__meet(struct engine *engine, enum skv__message_type type)
 
 struct skv__error *skv__meeting_overdue(const struct engine *engine, double now)
 {
+    static const char *const calls[] = {[SKV__AT_BARRIER] = "skv_barrier",
+                                        [SKV__LEFT] = "skv_leave",
+                                        [SKV__CLOSED] = "skv_store_destroy"};
     const struct meeting *meeting = engine->meeting;
     if (!meeting)
         return NULL;
     /* A rank that has finished serves the others for as long as their programs advance. */
     double since = meeting->since;
-    for (int rank = 0; meeting->type == SKV__CLOSED && rank < engine->size; rank++)
+    for (int rank = 0; meeting->type != SKV__AT_BARRIER && rank < engine->size; rank++)
         if (!has_arrived(engine, rank))
             since = SKV__MAX(since, skv__transport_active_at(engine->transport, rank));
     if (now - since <= engine->runtime->timeout)
         return NULL;
     return skv__error_new(SKV_ERR_TIMEOUT, "%s on rank %d: waited %g s for %s",
-                          meeting->type == SKV__CLOSED ? "skv_store_destroy" : "skv_barrier",
-                          engine->rank, engine->runtime->timeout, missing_ranks(engine).text);
+                          calls[meeting->type], engine->rank, engine->runtime->timeout,
+                          missing_ranks(engine).text);
 }

@@ -3,20 +3,46 @@
 
 #include "runtime/util.h"
 
-#include <inttypes.h>
 #include <limits.h>
+
+/* Gives the request its reply in a buffer of its own, if the slice's memory cannot serve. Runs
+ * without the lock. */
+static void pack_reply(const struct slice *slice, struct request *request)
+{
+    if (!skv__contents_read(&slice->contents, &request->payload, pool_of(slice->key),
+                            &request->reply))
+        skv__error_keep_first(&request->reply_failure, skv__slice_out_of_memory(slice));
+}
+
+static bool needs_packing(const struct slice *slice, const struct request *request)
+{
+    if (!request->ask.wants_value)
+        return false;
+    if (request->op)
+        return progress_of(request->op)->assembles;
+    /* Asynchronous pushes would otherwise wait for the link, or for a rank that has stopped. */
+    return request->payload.form == PAYLOAD_IDS || slice->key->front->shape.is_sparse ||
+           slice->key->engine->store->type->asynchronous;
+}
+
+static void free_request(struct request *request)
+{
+    skv__payload_free(&request->reply);
+    skv__pool_free(request);
+}
 
 static void reply_sent(void *context)
 {
-    struct slice *slice = context;
-    struct sharded_key *key = slice->key;
-    skv__engine_lock(key->engine);
-    slice->readers--;
+    struct request *request = context;
+    struct slice *slice = request->slice;
+    skv__engine_lock(slice->key->engine);
+    slice->readers -= request->reply.form == PAYLOAD_NONE;
+    free_request(request);
     skv__slice_advance(slice);
-    skv__errand_end(key);
+    skv__errand_end(slice->key);
 }
 
-static void reply_to_other_rank(struct slice *slice, const struct request *request,
+static void reply_to_other_rank(struct slice *slice, struct request *request,
                                 struct outcome outcome)
 {
     struct sharded_key *key = slice->key;
@@ -26,17 +52,21 @@ static void reply_to_other_rank(struct slice *slice, const struct request *reque
                                      .failure = outcome.failure,
                                      .rounds = slice->rounds,
                                      .breaks_key = outcome.breaks_key};
-    struct parcel parcel = {0};
-    if (request->ask.wants_value && !outcome.failure) {
-        envelope.dtype = key->front->shape.dtype;
-        parcel =
-            (struct parcel){slice->contents.value,
-                            skv__dense_bytes(key, slice->index, envelope.dtype), reply_sent, slice};
+    bool has_value = request->ask.wants_value && !outcome.failure;
+    bool from_slice = has_value && request->reply.form == PAYLOAD_NONE;
+    if (from_slice) {
+        envelope.payload = dense_payload(key, slice->index, key->front->shape.dtype);
+        envelope.payload.data = slice->contents.value;
+    } else if (has_value) {
+        envelope.payload = request->reply;
     }
-    if (skv__post(key->engine, request->rank, request->ask.priority, &envelope, parcel) &&
-        parcel.sent) {
-        slice->readers++;
+    if (skv__post(key->engine, request->rank, request->ask.priority, &envelope,
+                  has_value ? reply_sent : NULL, request) &&
+        has_value) {
+        slice->readers += from_slice;
         skv__errand_begin(key);
+    } else {
+        free_request(request);
     }
 }
 
@@ -44,22 +74,20 @@ static void reply_to_other_rank(struct slice *slice, const struct request *reque
  */
 static void answer(struct slice *slice, struct request *request, struct outcome outcome)
 {
+    struct skv__error *reply_failure = request->reply_failure;
     if (!outcome.failure && request->ask.wants_value)
-        outcome.failure = slice->contents.failure;
-    free_payload(&request->payload);
+        outcome.failure = reply_failure ? reply_failure : slice->contents.failure;
+    skv__payload_free(&request->payload);
     skv__error_assign(&request->failure, NULL);
-    if (!request->op) {
+    if (request->op) {
+        if (request->reads_inputs)
+            skv__inputs_returned(progress_of(request->op));
+        skv__lane_answer(&slice->key->lanes[slice->index], outcome, request->reply,
+                         request->writes_outputs);
+    } else {
         reply_to_other_rank(slice, request, outcome);
-        skv__pool_free(request);
-        return;
     }
-    struct lane *lane = &slice->key->lanes[slice->index];
-    if (request->reads_inputs)
-        skv__inputs_returned(progress_of(request->op));
-    if (outcome.breaks_key)
-        skv__error_assign(&lane->broken, outcome.failure);
-    skv__lane_answer(lane, skv__error_retain(outcome.failure), (struct payload){0},
-                     request->writes_outputs);
+    skv__error_release(reply_failure);
 }
 
 /* Ours goes last: it may end the key, or start the next round. */
@@ -78,33 +106,70 @@ static void answer_all(struct slice *slice, struct request_list *list, struct ou
         answer(slice, ours, outcome);
 }
 
-struct skv__rank_list skv__round_missing(const struct slice *slice)
+static void start_job(struct slice *slice, struct skv__job *job, void (*run)(struct skv__job *),
+                      const char *name, int priority)
 {
-    struct skv__rank_list missing = {0};
-    const struct engine *engine = slice->key->engine;
-    const struct request *request = TAILQ_FIRST(&slice->changes);
-    for (int rank = 0; rank < engine->size; rank++) {
-        if (request && request->rank == rank)
-            request = TAILQ_NEXT(request, link);
-        else
-            skv__rank_list_add(&missing, rank);
-    }
-    return missing;
+    struct engine *engine = slice->key->engine;
+    skv__errand_begin(slice->key);
+    if (engine->serves_aside)
+        skv__job_submit_aside(engine->runtime, job, run, name, priority);
+    else
+        skv__job_submit(engine->runtime, job, run, name, priority);
 }
 
-bool skv__round_awaits_only_us(const struct slice *slice)
+static void run_pull(struct skv__job *job)
 {
-    return slice->change_count == slice->key->engine->size - 1;
+    struct request *request = SKV__CONTAINER(job, struct request, job);
+    struct slice *slice = request->slice;
+    if (!slice->contents.failure && request->writes_outputs)
+        skv__deliver_slice(request->op, slice->index, slice->contents.value);
+    else if (!slice->contents.failure)
+        pack_reply(slice, request);
+    skv__engine_lock(slice->key->engine);
+    /* Still a reader, so that no round changes the mark under the answer. */
+    answer(slice, request, (struct outcome){0});
+    slice->readers--;
+    skv__slice_advance(slice);
+    skv__errand_end(slice->key);
+}
+
+/* Never answers our own request itself, so that lanes and slices do not recurse into each other. */
+static void start_pulls(struct slice *slice)
+{
+    while (!TAILQ_EMPTY(&slice->pulls)) {
+        struct request *pull = TAILQ_FIRST(&slice->pulls);
+        TAILQ_REMOVE(&slice->pulls, pull, link);
+        if (pull->op || needs_packing(slice, pull)) {
+            pull->writes_outputs = !needs_packing(slice, pull);
+            slice->readers++;
+            start_job(slice, &pull->job, run_pull, "pull", pull->ask.priority);
+        } else {
+            answer(slice, pull, (struct outcome){0});
+        }
+    }
 }
 
 static void run_round(struct skv__job *job)
 {
-    struct slice *slice = SKV__CONTAINER(job, struct slice, round_job);
+    struct slice *slice = SKV__CONTAINER(job, struct slice, job);
     struct sharded_key *key = slice->key;
     struct outcome outcome = skv__round_run(slice);
+    struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link)
+        if (!outcome.failure && !slice->contents.failure && needs_packing(slice, request))
+            pack_reply(slice, request);
+
     skv__engine_lock(key->engine);
     slice->rounds++;
+    /* If we have left, no reply tells our lanes. */
+    for (int64_t i = 0;
+         outcome.breaks_key && TAILQ_EMPTY(&key->operations) && i < key->front->slicing.count; i++)
+        skv__error_assign(&key->lanes[i].broken, outcome.failure);
+    /* The pulls that came meanwhile go before the next round, or it could starve them. */
+    slice->readers++;
     answer_all(slice, &slice->round, outcome);
+    start_pulls(slice);
+    slice->readers--;
     skv__error_release(outcome.failure);
     skv__slice_advance(slice);
     skv__errand_end(key);
@@ -112,67 +177,68 @@ static void run_round(struct skv__job *job)
 
 static void start_round(struct slice *slice)
 {
-    struct engine *engine = slice->key->engine;
     int priority = INT_MIN;
     struct request *request;
-    TAILQ_FOREACH (request, &slice->changes, link) {
+    TAILQ_FOREACH (request, &slice->round, link) {
         priority = SKV__MAX(priority, request->ask.priority);
         request->writes_outputs = request->op && request->ask.wants_value &&
+                                  !needs_packing(slice, request) &&
                                   (progress_of(request->op)->ready & SKV__OUTPUTS_READY);
     }
-    request = TAILQ_FIRST(&slice->changes);
-    if (slice->change_count < engine->size)
-        skv__error_keep_first(&request->failure,
-                              skv__error_new(SKV_ERR_COMMUNICATION,
-                                             "%s of %s, round %" PRIu64
-                                             ": %s destroyed the store without taking part",
-                                             skv__op_kind_name(request->ask.kind),
-                                             skv__key_text(slice->key->name).text, slice->rounds,
-                                             skv__round_missing(slice).text));
-    TAILQ_CONCAT(&slice->round, &slice->changes, link);
-    slice->change_count = 0;
-    skv__errand_job(slice->key, &slice->round_job, run_round, "update", priority);
+    start_job(slice, &slice->job, run_round, "update", priority);
 }
 
-static void run_own_pull(struct skv__job *job)
+static struct request *admissible_push(const struct slice *slice)
 {
-    struct slice *slice = SKV__CONTAINER(job, struct slice, read_job);
-    struct sharded_key *key = slice->key;
-    if (!slice->contents.failure)
-        skv__dense_deliver(slice->own.op, slice->index, slice->contents.value);
-    skv__engine_lock(key->engine);
-    slice->readers--;
-    slice->own.writes_outputs = true;
-    answer(slice, &slice->own, (struct outcome){0});
-    skv__slice_advance(slice);
-    skv__errand_end(key);
+    struct request *push;
+    TAILQ_FOREACH (push, &slice->pushes, link)
+        if (skv__stale_ranks(slice, push->rank).count == 0)
+            break;
+    return push;
 }
 
-/* Never answers our own request itself, so that lanes and slices do not recurse into each other. */
-void skv__slice_advance(struct slice *slice)
+bool skv__round_awaits_only_us(const struct slice *slice, enum skv__op_kind kind)
 {
     const struct engine *engine = slice->key->engine;
+    if (kind == SKV__PUSH && engine->store->type->asynchronous)
+        return skv__stale_ranks(slice, engine->rank).count == 0;
+    return skv__all_are_in(engine, slice->change_count + 1, engine->rank);
+}
+
+void skv__slice_advance(struct slice *slice)
+{
     if (!TAILQ_EMPTY(&slice->round))
         return;
-    while (!TAILQ_EMPTY(&slice->pulls)) {
-        struct request *pull = TAILQ_FIRST(&slice->pulls);
-        TAILQ_REMOVE(&slice->pulls, pull, link);
-        if (pull->op) {
-            slice->readers++;
-            skv__errand_job(slice->key, &slice->read_job, run_own_pull, "pull", pull->ask.priority);
-        } else {
-            answer(slice, pull, (struct outcome){0});
-        }
+    struct request *push = admissible_push(slice);
+    struct request *first = TAILQ_FIRST(&slice->changes);
+    if (!push &&
+        !(first && skv__all_are_in(slice->key->engine, slice->change_count, first->rank))) {
+        start_pulls(slice);
+        return;
     }
-    if (slice->readers == 0 && slice->change_count > 0 &&
-        slice->change_count + engine->closed_count >= engine->size)
-        start_round(slice);
+    if (slice->readers > 0)
+        return;
+    if (push) {
+        TAILQ_REMOVE(&slice->pushes, push, link);
+        TAILQ_INSERT_TAIL(&slice->round, push, link);
+        skv__count_push(slice, push->rank);
+    } else {
+        skv__error_keep_first(&first->failure, skv__round_refusal(slice));
+        TAILQ_CONCAT(&slice->round, &slice->changes, link);
+        slice->change_count = 0;
+    }
+    start_round(slice);
 }
 
 void skv__slice_submit(struct slice *slice, struct request *request)
 {
+    const struct engine *engine = slice->key->engine;
+    request->slice = slice;
+    request->arrived_at = engine->size > 1 ? skv__now() : 0;
     if (request->ask.kind == SKV__PULL) {
         TAILQ_INSERT_TAIL(&slice->pulls, request, link);
+    } else if (request->ask.kind == SKV__PUSH && engine->store->type->asynchronous) {
+        TAILQ_INSERT_TAIL(&slice->pushes, request, link);
     } else {
         struct request *next = TAILQ_FIRST(&slice->changes);
         while (next && next->rank < request->rank)
@@ -181,8 +247,8 @@ void skv__slice_submit(struct slice *slice, struct request *request)
             TAILQ_INSERT_BEFORE(next, request, link);
         else
             TAILQ_INSERT_TAIL(&slice->changes, request, link);
-        if (slice->change_count++ == 0 && slice->key->engine->size > 1)
-            slice->first_change_at = skv__now();
+        if (slice->change_count++ == 0)
+            slice->first_change_at = request->arrived_at;
     }
     skv__slice_advance(slice);
 }
@@ -191,6 +257,7 @@ void skv__slice_refuse_all(struct slice *slice, struct skv__error *failure)
 {
     struct request_list refused = TAILQ_HEAD_INITIALIZER(refused);
     TAILQ_CONCAT(&refused, &slice->changes, link);
+    TAILQ_CONCAT(&refused, &slice->pushes, link);
     TAILQ_CONCAT(&refused, &slice->pulls, link);
     slice->change_count = 0;
     answer_all(slice, &refused, (struct outcome){failure, .breaks_key = true});

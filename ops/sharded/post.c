@@ -1,11 +1,10 @@
 /* Sending messages, and checking and routing those that arrive. */
 #include "ops/sharded/engine.h"
 
-#include "runtime/tensor.h"
 #include "runtime/util.h"
 
 bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,
-               struct parcel parcel)
+               void (*sent)(void *context), void *context)
 {
     char header[SKV__MAX_HEADER_BYTES];
     struct skv__outgoing message = {
@@ -13,10 +12,10 @@ bool skv__post(struct engine *engine, int rank, int priority, const struct skv__
         .priority = priority,
         .header = header,
         .header_bytes = skv__envelope_encode(envelope, header),
-        .payload = parcel.data,
-        .payload_bytes = parcel.bytes,
-        .sent = parcel.sent,
-        .context = parcel.context,
+        .payload = envelope->payload.data,
+        .payload_bytes = envelope->payload.bytes,
+        .sent = sent,
+        .context = context,
     };
     return skv__transport_send(engine->transport, &engine->channel, &message);
 }
@@ -33,15 +32,37 @@ static struct sharded_key *addressed_key(struct engine *engine,
     return key && envelope->slice >= 0 && envelope->slice < key->front->slicing.count ? key : NULL;
 }
 
+/* Whether the payload has a type that the key allows, and the size that its header implies. */
 static bool payload_fits(const struct sharded_key *key, const struct skv__envelope *envelope,
                          size_t bytes)
 {
-    if (!envelope->dtype)
+    const struct payload *payload = &envelope->payload;
+    if (payload->form == PAYLOAD_NONE)
         return bytes == 0;
     skv_dtype dtype = key->front->shape.dtype;
-    bool is_sum = envelope->type == SKV__REQUEST && envelope->dtype == skv__sum_type(dtype);
-    return (envelope->dtype == dtype || is_sum) &&
-           bytes == skv__dense_bytes(key, envelope->slice, envelope->dtype);
+    struct skv__region region = skv__region_of(&key->front->slicing, envelope->slice);
+    bool is_sum = envelope->type == SKV__REQUEST && payload->dtype == skv__sum_type(dtype);
+    return (payload->dtype == dtype || is_sum) && payload->rows <= region.rows &&
+           bytes ==
+               skv__payload_of(payload->form, payload->dtype, payload->rows, region.width).bytes;
+}
+
+static bool is_whole_slice(const struct sharded_key *key, const struct skv__envelope *envelope)
+{
+    return !key->front->shape.is_sparse && envelope->payload.form == PAYLOAD_BLOCK &&
+           envelope->payload.rows == skv__region_of(&key->front->slicing, envelope->slice).rows;
+}
+
+static bool is_expected(const struct lane *lane, const struct skv__envelope *reply)
+{
+    const struct skv__op_spec *spec = &lane->current->op->spec;
+    if (spec->output_count == 0 || reply->failure)
+        return reply->payload.form == PAYLOAD_NONE;
+    if (spec->by_id)
+        return reply->payload.form == PAYLOAD_BLOCK &&
+               reply->payload.rows == skv__picked_for(lane->current, reply->slice).count;
+    return spec->key->shape.is_sparse ? reply->payload.form == PAYLOAD_ROWS
+                                      : is_whole_slice(lane->key, reply);
 }
 
 /* The lane that is waiting for this reply, if it is a valid one. */
@@ -53,13 +74,21 @@ static struct lane *asking_lane(struct engine *engine, const struct skv__envelop
         !payload_fits(key, envelope, message->payload_bytes))
         return NULL;
     struct lane *lane = &key->lanes[envelope->slice];
-    if (lane->state != LANE_ASKED)
-        return NULL;
-    bool expects_value = lane->current->op->spec.output_count > 0 && !envelope->failure;
-    return expects_value == (envelope->dtype != 0) ? lane : NULL;
+    return lane->state == LANE_ASKED && is_expected(lane, envelope) ? lane : NULL;
 }
 
-/* A reply goes straight into an only output that is free and needs no conversion. */
+/* A dense reply goes straight into an only output that is free and needs no conversion. */
+static void *place_in_output(const struct lane *lane, const struct skv__envelope *reply)
+{
+    const struct progress *progress = lane->current;
+    const struct skv__op_spec *spec = &progress->op->spec;
+    if (progress->assembles || spec->output_count != 1 || !(progress->ready & SKV__OUTPUTS_READY) ||
+        spec->outputs[0]->shape.dtype != reply->payload.dtype)
+        return NULL;
+    struct skv__region region = skv__region_of(&spec->key->slicing, reply->slice);
+    return tensor_part(spec->outputs[0], &region).data;
+}
+
 void *skv__post_place(struct skv__channel *channel, const struct skv__incoming *message)
 {
     struct engine *engine = engine_of(channel);
@@ -70,62 +99,95 @@ void *skv__post_place(struct skv__channel *channel, const struct skv__incoming *
     if (envelope.type == SKV__REPLY) {
         skv__engine_lock(engine);
         const struct lane *lane = asking_lane(engine, &envelope, message);
-        const struct skv__op_spec *spec = lane ? &lane->current->op->spec : NULL;
-        if (spec && spec->output_count == 1 && (lane->current->ready & SKV__OUTPUTS_READY) &&
-            spec->outputs[0]->shape.dtype == envelope.dtype)
-            place = skv__dense_address(spec->outputs[0],
-                                       skv__region_of(&spec->key->slicing, envelope.slice).offset);
+        place = lane ? place_in_output(lane, &envelope) : NULL;
         skv__engine_unlock(engine);
     }
     skv__error_release(envelope.failure);
     return place;
 }
 
-/* These take `*payload` if they use it, and give false for a message that cannot be right. */
+/* These take the envelope's payload if they use it, and give false for a message that cannot be
+ * right. */
 
-static bool take_reply(struct engine *engine, const struct skv__envelope *envelope,
-                       const struct skv__incoming *message, struct payload *payload)
+static bool take_reply(struct engine *engine, struct skv__envelope *envelope,
+                       const struct skv__incoming *message)
 {
     struct lane *lane = asking_lane(engine, envelope, message);
     if (!lane)
         return false;
     lane->rounds = envelope->rounds;
-    if (envelope->breaks_key)
-        skv__error_assign(&lane->broken, envelope->failure);
-    skv__lane_answer(lane, skv__error_retain(envelope->failure), *payload, message->placed);
-    *payload = (struct payload){0};
+    skv__lane_answer(lane, (struct outcome){envelope->failure, envelope->breaks_key},
+                     envelope->payload, message->placed);
+    envelope->payload = (struct payload){0};
     return true;
 }
 
-static bool take_request(struct engine *engine, const struct skv__envelope *envelope, int rank,
-                         struct payload *payload)
+static bool request_fits(const struct slice *slice, const struct skv__envelope *envelope)
+{
+    const struct payload *payload = &envelope->payload;
+    if (!payload_fits(slice->key, envelope, payload->bytes))
+        return false;
+    if (payload->form == PAYLOAD_NONE)
+        return true;
+    if ((payload->form == PAYLOAD_IDS) != (envelope->ask.kind == SKV__PULL))
+        return false;
+    if (payload->form == PAYLOAD_BLOCK)
+        return is_whole_slice(slice->key, envelope);
+    const struct skv__region *region = &slice->contents.region;
+    const int64_t *ids = payload->data;
+    for (int64_t i = 0, least = region->first_row; i < payload->rows; least = ids[i++] + 1)
+        if (ids[i] < least || ids[i] >= region->first_row + region->rows)
+            return false;
+    return true;
+}
+
+/* A rank that had left may not know that the others have deleted the key. */
+static void refuse_unknown_key(struct engine *engine, const struct skv__envelope *request, int rank)
+{
+    struct skv__envelope reply = {
+        .type = SKV__REPLY,
+        .name = request->name,
+        .slice = request->slice,
+        .failure =
+            skv__error_new(SKV_ERR_MISMATCH, "%s of %s on rank %d: rank %d has deleted the key",
+                           skv__op_kind_name(request->ask.kind), skv__key_text(request->name).text,
+                           rank, engine->rank),
+        .breaks_key = true,
+    };
+    skv__post(engine, rank, request->ask.priority, &reply, NULL, NULL);
+    skv__error_release(reply.failure);
+}
+
+static bool take_request(struct engine *engine, struct skv__envelope *envelope, int rank)
 {
     struct sharded_key *key = addressed_key(engine, envelope);
-    struct slice *slice = key ? own_slice(key, envelope->slice) : NULL;
-    if (!slice || !payload_fits(key, envelope, payload->bytes))
-        return false;
-    struct request *request = skv__pool_alloc(&engine->runtime->pool, sizeof *request);
-    if (!request) {
-        skv__transport_fail(engine->transport,
-                            skv__error_new(SKV_ERR_NO_MEMORY, "%s: rank %d is out of memory",
-                                           skv__key_text(key->name).text, engine->rank));
+    if (!key) {
+        refuse_unknown_key(engine, envelope, rank);
         return true;
     }
-    *request = (struct request){rank, envelope->ask, *payload,
+    struct slice *slice = own_slice(key, envelope->slice);
+    if (!slice || !request_fits(slice, envelope))
+        return false;
+    struct request *request = skv__pool_alloc(pool_of(key), sizeof *request);
+    if (!request) {
+        skv__transport_fail(engine->transport, skv__slice_out_of_memory(slice));
+        return true;
+    }
+    *request = (struct request){rank, envelope->ask, envelope->payload,
                                 .failure = skv__error_retain(envelope->failure)};
-    *payload = (struct payload){0};
+    envelope->payload = (struct payload){0};
     skv__slice_submit(slice, request);
     return true;
 }
 
-static bool route(struct engine *engine, const struct skv__envelope *envelope,
-                  const struct skv__incoming *message, struct payload *payload)
+static bool route(struct engine *engine, struct skv__envelope *envelope,
+                  const struct skv__incoming *message)
 {
     switch (envelope->type) {
     case SKV__REQUEST:
-        return take_request(engine, envelope, message->rank, payload);
+        return take_request(engine, envelope, message->rank);
     case SKV__REPLY:
-        return take_reply(engine, envelope, message, payload);
+        return take_reply(engine, envelope, message);
     case SKV__DECLARATION:
         skv__declaration_receive(engine, message->rank, envelope);
         return true;
@@ -141,18 +203,17 @@ static bool route(struct engine *engine, const struct skv__envelope *envelope,
 void skv__post_receive(struct skv__channel *channel, const struct skv__incoming *message)
 {
     struct engine *engine = engine_of(channel);
-    struct payload payload = {message->placed ? NULL : message->payload,
-                              .bytes = message->payload_bytes};
-    struct skv__envelope envelope;
+    struct skv__envelope envelope = {0};
     bool valid = skv__envelope_decode(message->header, message->header_bytes, &envelope);
+    envelope.payload.data = message->placed ? NULL : message->payload;
+    envelope.payload.bytes = message->payload_bytes;
     if (valid) {
-        payload.dtype = envelope.dtype;
         skv__engine_lock(engine);
-        valid = route(engine, &envelope, message, &payload);
+        valid = route(engine, &envelope, message);
         skv__engine_unlock(engine);
-        skv__error_release(envelope.failure);
     }
-    free_payload(&payload);
+    skv__error_release(envelope.failure);
+    skv__payload_free(&envelope.payload);
     if (!valid)
         skv__transport_fail(engine->transport,
                             skv__error_new(SKV_ERR_COMMUNICATION,

@@ -1,5 +1,5 @@
 /* What a complete round does to a slice. Runs in the slice's job, without the lock. */
-#include "ops/sharded/engine.h"
+#include "ops/sharded/total.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -58,21 +58,34 @@ static const struct request *own_request(const struct slice *slice)
     return request;
 }
 
+/* The recipe came with the requests, but a function cannot travel. */
+static struct skv__rule rule_of_round(const struct slice *slice)
+{
+    const struct request *ours = own_request(slice);
+    if (ours)
+        return ours->op->rule;
+    struct skv__rule rule = {.recipe = TAILQ_FIRST(&slice->round)->ask.recipe};
+    if (rule.recipe.kind == SKV__UPDATER) {
+        skv_store *store = slice->key->engine->store;
+        skv__store_lock(store);
+        struct skv__rule installed = skv__rule_for(store, slice->key->front);
+        skv__store_unlock(store);
+        rule.updater = installed.updater;
+        rule.user = installed.user;
+    }
+    return rule;
+}
+
 static struct skv__error *update(struct slice *slice, const struct skv__op *reader, bool *delivered)
 {
     struct contents *contents = &slice->contents;
-    const struct request *ours = own_request(slice);
     const struct skv__ask *ask = &TAILQ_FIRST(&slice->round)->ask;
     if (ask->kind == SKV__APPLY && contents->held_failure)
         return skv__error_retain(contents->held_failure);
     if (contents->failure && ask->recipe.kind != SKV__REPLACE)
         return skv__error_retain(contents->failure);
-
-    struct skv__error *failure =
-        skv__dense_update(slice, &ours->op->rule, ask->kind == SKV__APPLY, reader, delivered);
-    if (*delivered)
-        skv__error_assign(&contents->failure, NULL);
-    return failure;
+    struct skv__rule rule = rule_of_round(slice);
+    return skv__slice_update(slice, &rule, ask->kind == SKV__APPLY, reader, delivered);
 }
 
 struct outcome skv__round_run(struct slice *slice)
@@ -89,7 +102,7 @@ struct outcome skv__round_run(struct slice *slice)
         if (kind == SKV__PUSH || kind == SKV__SET || kind == SKV__APPLY)
             outcome.failure = update(slice, reader, &delivered);
         else if (kind == SKV__HOLD)
-            outcome.failure = skv__dense_hold(slice);
+            outcome.failure = skv__total_hold(slice) ? NULL : skv__slice_out_of_memory(slice);
         else if (kind == SKV__CLEAR)
             skv__error_assign(&contents->failure, NULL);
     }
@@ -99,10 +112,10 @@ struct outcome skv__round_run(struct slice *slice)
     else if (outcome.failure)
         skv__error_assign(&contents->failure, outcome.failure);
     if (kind == SKV__APPLY || kind == SKV__DISCARD) {
-        free_payload(&contents->held);
+        skv__payload_free(&contents->held);
         skv__error_assign(&contents->held_failure, NULL);
     }
     if (reader && !delivered && !contents->failure)
-        skv__dense_deliver(reader, slice->index, contents->value);
+        skv__deliver_slice(reader, slice->index, contents->value);
     return outcome;
 }

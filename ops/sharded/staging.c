@@ -14,47 +14,111 @@
 bool skv__must_stage(const struct lane *lane, const struct share *share)
 {
     const struct sharded_key *key = lane->key;
+    const struct skv__op *op = share->op;
+    if (progress_of(op)->scatters)
+        return true;
     if (key->engine->size == 1)
         return false;
-    if (share->op->spec.input_count > 1)
+    if (op->spec.input_count > 1)
         return true;
     /* The transport takes a message whatever the other rank's program does. */
     const struct slice *slice = own_slice(key, lane - key->lanes);
-    return slice && share->op->blocks_writers && !skv__round_awaits_only_us(slice);
+    return slice && op->blocks_writers && !skv__round_awaits_only_us(slice, op->spec.kind);
+}
+
+struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status)
+{
+    if (status == SKV_OK)
+        return NULL;
+    return skv__error_new(status, "%s of %s on rank %d: %s", op->spec.call,
+                          skv__key_text(op->spec.key->name).text, op->store->rank,
+                          skv_last_error());
+}
+
+static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct payload *staged)
+{
+    const struct sharded_key *key = op->spec.key->backend_state;
+    struct skv__region region = skv__region_of(&key->front->slicing, slice);
+    size_t count = op->spec.input_count;
+    skv_dtype dtype = key->front->shape.dtype;
+    /* A sum of half-precision values travels unrounded. */
+    *staged = dense_payload(key, slice, count > 1 ? skv__sum_type(dtype) : dtype);
+    struct skv__source *sources = skv__pool_alloc(pool_of(key), count * sizeof *sources);
+    bool allocated = sources && skv__payload_allocate(staged, pool_of(key));
+    if (allocated) {
+        for (size_t i = 0; i < count; i++)
+            sources[i] = skv__as_source(tensor_part(op->spec.inputs[i], &region));
+        skv__run_pass(&(struct skv__pass){(size_t)region.elements, sources, count,
+                                          .value = {staged->data, staged->dtype}});
+    }
+    skv__pool_free(sources);
+    return allocated ? SKV_OK : SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
+}
+
+/* Ends the job that has staged the shares from `first` up to `end`. */
+static void end_staging(struct progress *progress, int64_t first, int64_t end, skv_status status)
+{
+    struct sharded_key *key = progress->op->spec.key->backend_state;
+    struct skv__error *failure = skv__op_failure(progress->op, status);
+    skv__engine_lock(key->engine);
+    for (int64_t i = first; i < end; i++) {
+        struct share *share = &progress->shares[i];
+        if (share->state == SHARE_STAGING) {
+            share->state = SHARE_STAGED;
+            share->failure = skv__error_retain(failure);
+            if (failure)
+                skv__payload_free(&share->staged);
+            skv__inputs_returned(progress);
+        }
+    }
+    skv__error_release(failure);
+    for (int64_t i = first; i < end; i++)
+        skv__lane_advance(&key->lanes[i]);
+    skv__errand_end(key);
 }
 
 static void run_staging(struct skv__job *job)
 {
     struct share *share = SKV__CONTAINER(job, struct share, job);
-    struct skv__op *op = share->op;
-    struct progress *progress = progress_of(op);
-    struct sharded_key *key = op->spec.key->backend_state;
+    struct progress *progress = progress_of(share->op);
     int64_t index = share - progress->shares;
-    if (!skv__dense_stage(op, index, &share->staged))
-        share->failure =
-            skv__error_new(SKV_ERR_NO_MEMORY, "%s of %s on rank %d: out of memory", op->spec.call,
-                           skv__key_text(key->name).text, key->engine->rank);
-    skv__engine_lock(key->engine);
-    share->state = SHARE_STAGED;
-    skv__inputs_returned(progress);
-    skv__lane_advance(&key->lanes[index]);
-    skv__errand_end(key);
+    end_staging(progress, index, index + 1, sum_inputs(share->op, index, &share->staged));
+}
+
+static void run_scatter(struct skv__job *job)
+{
+    struct progress *progress = SKV__CONTAINER(job, struct progress, job);
+    end_staging(progress, 0, progress->op->spec.key->slicing.count, skv__scatter(progress));
 }
 
 void skv__stage(struct share *share)
 {
+    const struct skv__op_spec *spec = &share->op->spec;
+    struct progress *progress = progress_of(share->op);
     share->state = SHARE_STAGING;
-    skv__errand_job(share->op->spec.key->backend_state, &share->job, run_staging, "stage",
-                    share->op->spec.priority);
+    if (!progress->scatters) {
+        skv__errand_job(spec->key->backend_state, &share->job, run_staging, "stage",
+                        spec->priority);
+        return;
+    }
+    for (int64_t i = 0; i < spec->key->slicing.count; i++)
+        if (progress->shares[i].state == SHARE_RAW)
+            progress->shares[i].state = SHARE_STAGING;
+    skv__errand_job(spec->key->backend_state, &progress->job, run_scatter, "scatter",
+                    spec->priority);
 }
 
 void skv__stage_queued(struct progress *progress)
 {
     const struct skv__op *op = progress->op;
     const struct sharded_key *key = op->spec.key->backend_state;
-    size_t bytes = SKV__MAX(skv__shape_bytes(&key->front->shape), 1);
     if (key->engine->size == 1 || !op->blocks_writers || op->input_failure ||
-        progress->number >= key->finished + SKV__MAX(AHEAD_OPERATIONS, AHEAD_BYTES / bytes))
+        progress->borrowers == 0)
+        return;
+    size_t bytes = 1;
+    for (size_t i = 0; i < op->spec.input_count; i++)
+        bytes = SKV__MAX(bytes, skv__tensor_bytes(op->spec.inputs[i]));
+    if (progress->number >= key->finished + SKV__MAX(AHEAD_OPERATIONS, AHEAD_BYTES / bytes))
         return;
     for (int64_t i = 0; i < key->front->slicing.count; i++) {
         const struct lane *lane = &key->lanes[i];

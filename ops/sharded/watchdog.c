@@ -47,6 +47,14 @@ static struct skv__error *rounds_overdue(const struct sharded_key *key, double n
     double timeout = key->engine->runtime->timeout;
     for (int64_t i = 0; i < key->slice_count; i++) {
         const struct slice *slice = &key->slices[i];
+        const struct request *push = TAILQ_FIRST(&slice->pushes);
+        if (push && now - push->arrived_at > timeout &&
+            skv__stale_ranks(slice, push->rank).count > 0)
+            return skv__error_new(SKV_ERR_TIMEOUT,
+                                  "push of %s from rank %d: waited %g s for %s to come within "
+                                  "max_staleness",
+                                  skv__key_text(key->name).text, push->rank, timeout,
+                                  skv__stale_ranks(slice, push->rank).text);
         if (slice->change_count == 0 || now - slice->first_change_at <= timeout)
             continue;
         struct skv__rank_list missing = skv__round_missing(slice);
@@ -83,7 +91,7 @@ static void fail_key(struct sharded_key *key)
         skv__slice_refuse_all(&key->slices[i], engine->failure);
     for (int64_t i = 0; i < key->front->slicing.count; i++)
         if (key->lanes[i].state == LANE_ASKED && owner_of(key, i) != engine->rank)
-            skv__lane_answer(&key->lanes[i], skv__error_retain(engine->failure),
+            skv__lane_answer(&key->lanes[i], (struct outcome){.failure = engine->failure},
                              (struct payload){0}, false);
     skv__lanes_advance(key);
 }

@@ -8,6 +8,7 @@ struct fixed_part {
     int64_t number;
     int64_t slice;
     uint64_t rounds;
+    int64_t rows;
     int32_t priority;
     int32_t root;
     uint16_t name_bytes;
@@ -16,7 +17,8 @@ struct fixed_part {
     uint16_t cause_offset;
     uint16_t type;
     uint16_t kind;
-    uint16_t dtype;
+    uint8_t dtype;
+    uint8_t form;
     uint8_t wants_value;
     uint8_t breaks_key;
 };
@@ -58,7 +60,9 @@ size_t skv__envelope_encode(const struct skv__envelope *envelope, void *header)
         .cause_offset = failure ? failure->cause_offset : 0,
         .type = envelope->type,
         .kind = envelope->ask.kind,
-        .dtype = envelope->dtype,
+        .dtype = envelope->payload.dtype,
+        .form = envelope->payload.form,
+        .rows = envelope->payload.rows,
         .wants_value = envelope->ask.wants_value,
         .breaks_key = envelope->breaks_key,
     };
@@ -85,15 +89,15 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
     const char *start = header;
     if (bytes != message_at + fixed.message_bytes || fixed.type >= SKV__MESSAGE_TYPES ||
         fixed.kind >= SKV__OP_KINDS || fixed.name_bytes > SKV_MAX_KEY_LENGTH + 1 ||
-        (fixed.name_bytes && start[message_at - 1] != '\0') ||
-        (fixed.dtype && !skv_dtype_size(fixed.dtype)))
+        (fixed.name_bytes && start[message_at - 1] != '\0') || fixed.form >= PAYLOAD_FORMS ||
+        fixed.rows < 0 || (fixed.form && !skv_dtype_size(fixed.dtype)))
         return false;
 
     *envelope = (struct skv__envelope){
         .type = fixed.type,
         .name = {fixed.name_bytes ? start + name_at : NULL, fixed.number},
         .slice = fixed.slice,
-        .dtype = fixed.dtype,
+        .payload = {fixed.form, fixed.dtype, .rows = fixed.rows},
         .ask = {fixed.kind, fixed.wants_value, fixed.priority, .root = fixed.root},
         .rounds = fixed.rounds,
         .breaks_key = fixed.breaks_key,

@@ -3,6 +3,7 @@
 #define SKV_OPS_SHARDED_WIRE_H
 
 #include "ops/op.h"
+#include "ops/sharded/payload.h"
 
 enum skv__message_type {
     SKV__REQUEST,     /* to a slice's owner */
@@ -10,6 +11,7 @@ enum skv__message_type {
     SKV__DECLARATION, /* to a key's home */
     SKV__VERDICT,     /* from it */
     SKV__AT_BARRIER,  /* to everyone */
+    SKV__LEFT,
     SKV__CLOSED,
     SKV__MESSAGE_TYPES
 };
@@ -26,13 +28,14 @@ struct skv__ask {
 struct skv__description {
     struct skv__shape shape;
     struct skv__slicing slicing;
+    struct skv__initializer initializer;
 };
 
 struct skv__envelope {
     enum skv__message_type type;
     skv_key name;
     int64_t slice;
-    skv_dtype dtype;                     /* of the payload; 0 if there is none */
+    struct payload payload;              /* the header has its form, type and rows */
     struct skv__error *failure;          /* may be null */
     struct skv__ask ask;                 /* REQUEST */
     uint64_t rounds;                     /* REPLY: how many the slice has had */

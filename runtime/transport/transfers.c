@@ -1,26 +1,17 @@
 /* The MPI requests that the progress thread has pending. */
 #include "runtime/transport/state.h"
 
-#include <stdlib.h>
-
-static bool grow(void *array_pointer, size_t bytes)
-{
-    void **array = array_pointer;
-    void *grown = realloc(*array, bytes);
-    if (grown)
-        *array = grown;
-    return grown != NULL;
-}
+#include "runtime/util.h"
 
 static bool make_room(struct skv__transport *transport)
 {
     if (transport->transfer_count < transport->transfer_capacity)
         return true;
     size_t capacity = transport->transfer_capacity ? 2 * (size_t)transport->transfer_capacity : 64;
-    if (!grow(&transport->requests, capacity * sizeof(MPI_Request)) ||
-        !grow(&transport->transfers, capacity * sizeof(struct transfer)) ||
-        !grow(&transport->finished, capacity * sizeof(int)) ||
-        !grow(&transport->statuses, capacity * sizeof(MPI_Status)))
+    if (!skv__resize_array(&transport->requests, capacity, sizeof(MPI_Request)) ||
+        !skv__resize_array(&transport->transfers, capacity, sizeof(struct transfer)) ||
+        !skv__resize_array(&transport->finished, capacity, sizeof(int)) ||
+        !skv__resize_array(&transport->statuses, capacity, sizeof(MPI_Status)))
         return false;
     transport->transfer_capacity = (int)capacity;
     return true;

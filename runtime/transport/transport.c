@@ -63,11 +63,7 @@ skv_status skv__transport_start(struct skv__transport *transport, const struct s
         transport->widest_window = peer->window.bytes;
     }
 
-    struct skv__visit visit;
-    skv__visit_enter(&visit);
-    skv__visit_block_signals();
-    int result = pthread_create(&transport->thread, NULL, skv__progress_thread, transport);
-    skv__visit_leave(&visit);
+    int result = skv__start_thread(&transport->thread, skv__progress_thread, transport);
     if (result != 0)
         return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: cannot start a thread: %s",
                          strerror(result));

@@ -1,0 +1,58 @@
+/* Rows with ids, as a view of memory that something else owns. */
+#ifndef SKV_OPS_ROWS_ROWS_H
+#define SKV_OPS_ROWS_ROWS_H
+
+#include "ops/kernels/kernels.h"
+#include "runtime/shape.h"
+
+struct skv__rows {
+    int64_t count;
+    const void *ids; /* null: they run on from first_id */
+    bool ids_are_int32;
+    int64_t first_id;
+    const void *data; /* packed */
+    skv_dtype dtype;
+    int64_t width;
+};
+
+static inline int64_t skv__row_id(const struct skv__rows *rows, int64_t index)
+{
+    if (!rows->ids)
+        return rows->first_id + index;
+    return rows->ids_are_int32 ? ((const int32_t *)rows->ids)[index]
+                               : ((const int64_t *)rows->ids)[index];
+}
+
+/* The elements of `data` from `offset` on. Null is allowed for data without elements. */
+static inline struct skv__target skv__elements_at(const void *data, skv_dtype dtype, int64_t offset)
+{
+    return (struct skv__target){
+        offset ? (char *)data + offset * skv_dtype_size(dtype) : (void *)data, dtype};
+}
+
+static inline struct skv__source skv__as_source(struct skv__target target)
+{
+    return (struct skv__source){target.data, target.dtype};
+}
+
+static inline struct skv__source skv__row_at(const struct skv__rows *rows, int64_t index)
+{
+    return skv__as_source(skv__elements_at(rows->data, rows->dtype, index * rows->width));
+}
+
+/* These two need read access. A dense tensor lists every row; as ids, it gives its elements. */
+struct skv__rows skv__rows_of(const skv_tensor *tensor);
+struct skv__rows skv__ids_of(const skv_tensor *tensor);
+
+/* Fails, with the id and the range but no context, unless all ids are below `limit`. */
+skv_status skv__check_ids(const struct skv__rows *rows, int64_t limit);
+
+/* What can be checked at the call, when `out` is to get rows `ids` of `source`, which `what` names.
+ */
+skv_status skv__check_fetch(const char *call, const char *what, const struct skv__shape *source,
+                            const skv_tensor *ids, const skv_tensor *out);
+
+/* How many rows of `source` a dense output holds; -1 if it does not end in their shape. */
+int64_t skv__lookup_rows(const struct skv__shape *source, const struct skv__shape *out);
+
+#endif

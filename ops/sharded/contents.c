@@ -1,0 +1,239 @@
+#include "ops/sharded/contents.h"
+
+#include "runtime/util.h"
+
+#include <stdlib.h>
+
+static size_t value_row_bytes(const struct contents *contents)
+{
+    return (size_t)contents->region.width * skv_dtype_size(contents->key->shape.dtype);
+}
+
+static size_t state_row_bytes(const struct contents *contents)
+{
+    return (size_t)contents->region.width *
+           skv_dtype_size(skv__sum_type(contents->key->shape.dtype));
+}
+
+void skv__contents_drop_state(struct contents *contents)
+{
+    for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++) {
+        free(contents->state[i]);
+        contents->state[i] = NULL;
+    }
+    contents->updates = 0;
+}
+
+static void drop_rows(struct contents *contents)
+{
+    free(contents->value);
+    free(contents->ids);
+    free(contents->listed);
+    free(contents->buckets);
+    contents->value = contents->ids = NULL;
+    contents->listed = NULL;
+    contents->buckets = NULL;
+    contents->slots = contents->capacity = 0;
+    contents->bucket_count = 0;
+}
+
+void skv__contents_free(struct contents *contents)
+{
+    skv__contents_drop_state(contents);
+    if (contents->key && contents->key->shape.is_sparse)
+        drop_rows(contents);
+    skv__payload_free(&contents->held);
+    skv__error_release(contents->failure);
+    skv__error_release(contents->held_failure);
+}
+
+bool skv__contents_ensure_state(struct contents *contents, int arrays)
+{
+    for (int i = 0; i < arrays; i++) {
+        if (!contents->state[i])
+            contents->state[i] = calloc(SKV__MAX((size_t)contents->capacity, 1),
+                                        SKV__MAX(state_row_bytes(contents), 1));
+        if (!contents->state[i])
+            return false;
+    }
+    return true;
+}
+
+static size_t first_bucket(const struct contents *contents, int64_t id)
+{
+    return skv__mix((uint64_t)id) & (contents->bucket_count - 1);
+}
+
+/* The id's bucket, or the empty one where it belongs. */
+static struct bucket *bucket_of(const struct contents *contents, int64_t id)
+{
+    size_t index = first_bucket(contents, id);
+    while (contents->buckets[index].slot_after && contents->buckets[index].id != id)
+        index = (index + 1) & (contents->bucket_count - 1);
+    return &contents->buckets[index];
+}
+
+void skv__contents_find(const struct contents *contents, const int64_t *ids, int64_t count,
+                        int64_t *slots)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (!contents->key->shape.is_sparse) {
+            slots[i] = ids[i] - contents->region.first_row;
+        } else if (contents->bucket_count == 0) {
+            slots[i] = -1;
+        } else {
+            if (i + PREFETCH_DISTANCE < count)
+                __builtin_prefetch(
+                    &contents->buckets[first_bucket(contents, ids[i + PREFETCH_DISTANCE])]);
+            slots[i] = bucket_of(contents, ids[i])->slot_after - 1;
+        }
+    }
+}
+
+static bool reserve_buckets(struct contents *contents, int64_t slots)
+{
+    size_t count = SKV__MAX(contents->bucket_count, 16);
+    while (count / 2 < (size_t)slots)
+        count *= 2;
+    if (count == contents->bucket_count)
+        return true;
+    struct bucket *old = contents->buckets;
+    size_t old_count = contents->bucket_count;
+    struct bucket *buckets = calloc(count, sizeof *buckets);
+    if (!buckets)
+        return false;
+    contents->buckets = buckets;
+    contents->bucket_count = count;
+    /* In the old table's order, which visits the new one almost in order too. */
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].slot_after)
+            *bucket_of(contents, old[i].id) = old[i];
+    free(old);
+    return true;
+}
+
+static bool reserve_slots(struct contents *contents, int64_t slots)
+{
+    if (slots <= contents->capacity)
+        return true;
+    size_t capacity = (size_t)SKV__MAX(slots, 2 * contents->capacity);
+    bool grown = skv__resize_array(&contents->value, capacity, value_row_bytes(contents)) &&
+                 skv__resize_array(&contents->ids, capacity, sizeof *contents->ids) &&
+                 skv__resize_array(&contents->listed, capacity, sizeof *contents->listed);
+    for (int i = 0; grown && i < SKV__MAX_STATE_ARRAYS; i++)
+        grown = !contents->state[i] ||
+                skv__resize_array(&contents->state[i], capacity, state_row_bytes(contents));
+    if (grown)
+        contents->capacity = (int64_t)capacity;
+    return grown;
+}
+
+static void write_initial_row(const struct contents *contents, int64_t id, struct skv__target row)
+{
+    skv__initial_row(&contents->key->initializer, contents->key->shape.dtype, id,
+                     contents->region.width, row);
+}
+
+bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t count, int64_t *slots)
+{
+    skv__contents_find(contents, ids, count, slots);
+    int64_t needed = contents->slots;
+    for (int64_t i = 0; i < count; i++)
+        needed += slots[i] < 0;
+    if (needed == contents->slots)
+        return true;
+    if (!reserve_slots(contents, needed) || !reserve_buckets(contents, needed))
+        return false;
+
+    size_t state_bytes = state_row_bytes(contents);
+    for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
+        if (contents->state[i])
+            memset((char *)contents->state[i] + contents->slots * state_bytes, 0,
+                   (size_t)(needed - contents->slots) * state_bytes);
+    for (int64_t i = 0; i < count; i++) {
+        if (slots[i] >= 0)
+            continue;
+        int64_t slot = slots[i] = contents->slots++;
+        *bucket_of(contents, ids[i]) = (struct bucket){ids[i], slot + 1};
+        contents->ids[slot] = ids[i];
+        contents->listed[slot] = false;
+        write_initial_row(contents, ids[i], contents_row(contents, slot));
+    }
+    return true;
+}
+
+void skv__contents_clear(struct contents *contents)
+{
+    if (!contents->state[0])
+        drop_rows(contents);
+    for (int64_t slot = 0; slot < contents->slots; slot++) {
+        contents->listed[slot] = false;
+        write_initial_row(contents, contents->ids[slot], contents_row(contents, slot));
+    }
+}
+
+static void copy_row(const struct contents *contents, int64_t slot, struct skv__target row)
+{
+    skv__convert(row, skv__as_source(contents_row(contents, slot)), (size_t)contents->region.width);
+}
+
+static bool read_by_id(const struct contents *contents, const struct payload *wanted,
+                       struct skv__pool *pool, struct payload *result)
+{
+    const int64_t *ids = wanted->data;
+    int64_t count = wanted->rows;
+    int64_t width = contents->region.width;
+    int64_t *slots = skv__pool_alloc(pool, (size_t)count * sizeof *slots);
+    *result = skv__payload_of(PAYLOAD_BLOCK, contents->key->shape.dtype, count, width);
+    bool allocated = slots && skv__payload_allocate(result, pool);
+    if (allocated)
+        skv__contents_find(contents, ids, count, slots);
+    for (int64_t i = 0; allocated && i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count && slots[i + PREFETCH_DISTANCE] >= 0)
+            __builtin_prefetch(contents_row(contents, slots[i + PREFETCH_DISTANCE]).data);
+        struct skv__target row = skv__elements_at(result->data, result->dtype, i * width);
+        if (slots[i] >= 0)
+            copy_row(contents, slots[i], row);
+        else
+            write_initial_row(contents, ids[i], row);
+    }
+    skv__pool_free(slots);
+    return allocated;
+}
+
+static bool read_listed(const struct contents *contents, struct skv__pool *pool,
+                        struct payload *result)
+{
+    int64_t count = 0;
+    for (int64_t slot = 0; slot < contents->slots; slot++)
+        count += contents->listed[slot];
+    int64_t width = contents->region.width;
+    *result = skv__payload_of(PAYLOAD_ROWS, contents->key->shape.dtype, count, width);
+    if (!skv__payload_allocate(result, pool))
+        return false;
+    int64_t *ids = result->data;
+    for (int64_t slot = 0, i = 0; slot < contents->slots; slot++) {
+        if (contents->listed[slot]) {
+            ids[i] = contents->ids[slot];
+            copy_row(contents, slot, skv__elements_at(ids + count, result->dtype, i++ * width));
+        }
+    }
+    return true;
+}
+
+bool skv__contents_read(const struct contents *contents, const struct payload *wanted,
+                        struct skv__pool *pool, struct payload *result)
+{
+    if (wanted->form == PAYLOAD_IDS)
+        return read_by_id(contents, wanted, pool, result);
+    if (contents->key->shape.is_sparse)
+        return read_listed(contents, pool, result);
+    const struct skv__region *region = &contents->region;
+    *result =
+        skv__payload_of(PAYLOAD_BLOCK, contents->key->shape.dtype, region->rows, region->width);
+    if (!skv__payload_allocate(result, pool))
+        return false;
+    skv__convert((struct skv__target){result->data, result->dtype},
+                 skv__as_source(contents_row(contents, 0)), (size_t)region->elements);
+    return true;
+}

@@ -1,0 +1,67 @@
+/* What an owner keeps of one slice: rows of values and of optimizer state, by slot.
+ *
+ * A dense key's slice has a slot for each of its rows. A row-sparse key's has one for each row that
+ * has been written, found through a hash table. Only a round's job changes the contents, and
+ * nothing reads them meanwhile. */
+#ifndef SKV_OPS_SHARDED_CONTENTS_H
+#define SKV_OPS_SHARDED_CONTENTS_H
+
+#include "ops/key.h"
+#include "ops/sharded/payload.h"
+
+/* Rows lie at random in memory, so loops fetch this many ahead. */
+#define PREFETCH_DISTANCE 12
+
+struct bucket {
+    int64_t id;
+    int64_t slot_after; /* the slot + 1, so that zeros are an empty table */
+};
+
+struct contents {
+    const struct skv__key *key;
+    struct skv__region region;
+    int64_t slots;
+    int64_t capacity;
+    void *value; /* the contents' own only for a row-sparse key */
+    void *state[SKV__MAX_STATE_ARRAYS];
+    int64_t updates;
+    uint64_t installation; /* of the rule that the state belongs to */
+
+    int64_t *ids; /* by slot */
+    bool *listed; /* by slot; false for a row that an overwrite has left with nothing but state */
+    struct bucket *buckets;
+    size_t bucket_count; /* 0 or a power of two */
+
+    struct skv__error *failure; /* the mark */
+    struct payload held;        /* the open step's total */
+    struct skv__error *held_failure;
+};
+
+static inline struct skv__target contents_row(const struct contents *contents, int64_t slot)
+{
+    return skv__elements_at(contents->value, contents->key->shape.dtype,
+                            slot * contents->region.width);
+}
+
+void skv__contents_free(struct contents *contents);
+
+/* Gives the slots of `count` ids of this slice, with -1 for rows that have none. */
+void skv__contents_find(const struct contents *contents, const int64_t *ids, int64_t count,
+                        int64_t *slots);
+
+/* As above, but adds the missing rows, unlisted and with their initial values. These two give
+ * false, and change nothing, without memory. */
+bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t count,
+                       int64_t *slots);
+bool skv__contents_ensure_state(struct contents *contents, int arrays);
+
+void skv__contents_drop_state(struct contents *contents);
+
+/* Returns a row-sparse key's rows to their initial values, and keeps any optimizer state. */
+void skv__contents_clear(struct contents *contents);
+
+/* The rows that `wanted` lists; or, if it has no ids, the whole value. False without memory. */
+bool skv__contents_read(const struct contents *contents, const struct payload *wanted,
+                        struct skv__pool *pool, struct payload *result);
+
+#endif

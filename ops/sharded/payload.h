@@ -1,0 +1,37 @@
+/* Data for one slice, as it is staged, sent and held. */
+#ifndef SKV_OPS_SHARDED_PAYLOAD_H
+#define SKV_OPS_SHARDED_PAYLOAD_H
+
+#include "ops/rows/rows.h"
+#include "ops/slicing.h"
+#include "runtime/pool.h"
+
+enum payload_form {
+    PAYLOAD_NONE,
+    PAYLOAD_BLOCK, /* packed rows: all of the slice's, or those that a pull has asked for */
+    PAYLOAD_ROWS,  /* distinct int64 ids, and then their packed rows */
+    PAYLOAD_IDS,
+    PAYLOAD_FORMS
+};
+
+struct payload {
+    enum payload_form form;
+    skv_dtype dtype;
+    int64_t rows;
+    size_t bytes;
+    void *data; /* a pool buffer, or null */
+};
+
+/* A payload with no data yet, for rows of `width` elements. */
+struct payload skv__payload_of(enum payload_form form, skv_dtype dtype, int64_t rows,
+                               int64_t width);
+
+/* Gives it a buffer. Without memory it becomes empty, and the result is false. */
+bool skv__payload_allocate(struct payload *payload, struct skv__pool *pool);
+
+void skv__payload_free(struct payload *payload);
+
+/* Its rows, for a slice with that region. */
+struct skv__rows skv__payload_rows(const struct payload *payload, const struct skv__region *region);
+
+#endif

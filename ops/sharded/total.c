@@ -1,0 +1,122 @@
+#include "ops/sharded/total.h"
+
+static skv_dtype sum_type_of(const struct slice *slice)
+{
+    return skv__sum_type(slice->key->front->shape.dtype);
+}
+
+static size_t list_contributions(const struct slice *slice, bool with_held, struct skv__rows *lists)
+{
+    const struct skv__region *region = &slice->contents.region;
+    size_t count = 0;
+    const struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link) {
+        if (request->payload.form != PAYLOAD_NONE)
+            lists[count++] = skv__payload_rows(&request->payload, region);
+        for (size_t i = 0; request->reads_inputs && i < request->op->spec.input_count; i++) {
+            struct skv__target input = tensor_part(request->op->spec.inputs[i], region);
+            lists[count++] = (struct skv__rows){region->rows, .first_id = region->first_row,
+                                                input.data, input.dtype, region->width};
+        }
+    }
+    /* Last, so that a round's own total is formed first. */
+    if (with_held && slice->contents.held.form != PAYLOAD_NONE)
+        lists[count++] = skv__payload_rows(&slice->contents.held, region);
+    return count;
+}
+
+/* With a dense list among them every row is there, and the sum is dense too. */
+static bool sum_rows(struct total *total, const struct slice *slice, const struct skv__rows *lists,
+                     size_t count, bool is_dense)
+{
+    const struct skv__region *region = &slice->contents.region;
+    struct skv__selection selection;
+    if (!skv__select(&selection, pool_of(slice->key), lists, count))
+        return false;
+    total->sum = skv__payload_of(is_dense ? PAYLOAD_BLOCK : PAYLOAD_ROWS, sum_type_of(slice),
+                                 selection.count, region->width);
+    bool allocated = skv__payload_allocate(&total->sum, pool_of(slice->key));
+    if (allocated) {
+        struct skv__rows sum = skv__payload_rows(&total->sum, region);
+        for (int64_t i = 0; i < selection.count; i++)
+            skv__selection_sum(&selection, i, 0, sum.width,
+                               skv__elements_at(sum.data, sum.dtype, i * sum.width));
+        if (is_dense) {
+            total->terms[total->term_count++] = skv__row_at(&sum, 0);
+        } else {
+            memcpy(total->sum.data, selection.ids, (size_t)selection.count * sizeof(int64_t));
+            total->rows = sum;
+        }
+    }
+    skv__selection_free(&selection);
+    return allocated;
+}
+
+bool skv__total_collect(struct total *total, const struct slice *slice, bool with_held)
+{
+    size_t most = 1;
+    const struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link)
+        most += request->reads_inputs ? request->op->spec.input_count : 1;
+    *total = (struct total){
+        .terms = skv__pool_alloc(pool_of(slice->key),
+                                 most * (sizeof(struct skv__source) + sizeof(struct skv__rows)))};
+    if (!total->terms)
+        return false;
+    struct skv__rows *lists = (struct skv__rows *)(total->terms + most);
+    size_t count = list_contributions(slice, with_held, lists);
+    size_t dense = 0;
+    for (size_t i = 0; i < count; i++)
+        dense += !lists[i].ids;
+    if (dense < count)
+        return sum_rows(total, slice, lists, count, dense > 0);
+    for (size_t i = 0; i < count; i++)
+        total->terms[total->term_count++] = skv__row_at(&lists[i], 0);
+    return true;
+}
+
+bool skv__total_spread(struct total *total, const struct slice *slice, const int64_t *slot_of)
+{
+    const struct skv__rows *rows = &total->rows;
+    struct payload dense =
+        skv__payload_of(PAYLOAD_BLOCK, rows->dtype, slice->contents.slots, rows->width);
+    if (!skv__payload_allocate(&dense, pool_of(slice->key)))
+        return false;
+    memset(dense.data, 0, dense.bytes);
+    for (int64_t i = 0; i < rows->count; i++)
+        skv__convert(skv__elements_at(dense.data, dense.dtype, slot_of[i] * rows->width),
+                     skv__row_at(rows, i), (size_t)rows->width);
+    skv__payload_free(&total->sum);
+    *total = (struct total){total->terms, 1, .sum = dense};
+    total->terms[0] = (struct skv__source){dense.data, dense.dtype};
+    return true;
+}
+
+bool skv__total_hold(struct slice *slice)
+{
+    struct contents *contents = &slice->contents;
+    const struct skv__region *region = &contents->region;
+    struct total total;
+    bool allocated = skv__total_collect(&total, slice, true);
+    if (allocated && total.term_count > 0 && total.sum.form == PAYLOAD_NONE) {
+        total.sum = skv__payload_of(PAYLOAD_BLOCK, sum_type_of(slice), region->rows, region->width);
+        allocated = skv__payload_allocate(&total.sum, pool_of(slice->key));
+        if (allocated)
+            skv__run_pass(&(struct skv__pass){(size_t)region->elements, total.terms,
+                                              total.term_count,
+                                              .value = {total.sum.data, total.sum.dtype}});
+    }
+    if (allocated) {
+        skv__payload_free(&contents->held);
+        contents->held = total.sum;
+        total.sum = (struct payload){0};
+    }
+    skv__total_free(&total);
+    return allocated;
+}
+
+void skv__total_free(struct total *total)
+{
+    skv__pool_free(total->terms);
+    skv__payload_free(&total->sum);
+}

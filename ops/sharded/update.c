@@ -1,0 +1,249 @@
+/* Applying a round's total to a slice by the round's rule. Runs in the slice's job. */
+#include "ops/sharded/total.h"
+
+#include <inttypes.h>
+
+struct update {
+    struct slice *slice;
+    struct contents *contents;
+    struct skv__pool *pool;
+    const struct skv__rule *rule;
+    skv_dtype sum_type;
+    int state_arrays;
+    struct total total;
+    int64_t *slots; /* of the total's rows */
+};
+
+struct skv__error *skv__slice_out_of_memory(const struct slice *slice)
+{
+    return skv__error_new(SKV_ERR_NO_MEMORY, "%s: its owner, rank %d, is out of memory",
+                          skv__key_text(slice->key->name).text, slice->key->engine->rank);
+}
+
+static struct skv__error *call_updater(const struct update *update, size_t count,
+                                       const void *gradient, void *value)
+{
+    const struct sharded_key *key = update->slice->key;
+    const struct skv__region *region = &update->contents->region;
+    const struct skv__rows *rows = &update->total.rows;
+    skv_update call = {
+        .size = sizeof call,
+        .key = key->name,
+        .offset = rows->ids ? region->first_column : region->offset,
+        .count = (int64_t)count,
+        .gradient = gradient,
+        .value = value,
+        .dtype = update->sum_type,
+        .rank = key->engine->rank,
+        .row_ids = rows->ids,
+        .row_count = rows->count,
+        .row_length = rows->width,
+    };
+    skv__forget_message();
+    skv_status status =
+        update->rule->updater
+            ? update->rule->updater(&call, update->rule->user)
+            : SKV__FAIL(SKV_ERR_MISMATCH, "it has none; install it before the key is created, or "
+                                          "before a barrier");
+    if (status == SKV_OK)
+        return NULL;
+    return skv__error_new(skv__known_failure((int)status),
+                          "push of %s, round %" PRIu64 ": the updater failed on rank %d: %s",
+                          skv__key_text(key->name).text, update->slice->rounds, call.rank,
+                          skv__message_or_status(status));
+}
+
+/* The updater works on a copy, so one that fails leaves the slice as it was. */
+static struct skv__error *run_updater(const struct update *update, struct skv__pass pass)
+{
+    size_t bytes = pass.count * skv_dtype_size(update->sum_type);
+    struct skv__target gradient = {skv__pool_alloc(update->pool, bytes), update->sum_type};
+    struct skv__target value = {skv__pool_alloc(update->pool, bytes), update->sum_type};
+    struct skv__error *failure;
+    if (gradient.data && value.data) {
+        skv__run_pass(
+            &(struct skv__pass){pass.count, pass.sources, pass.source_count, .value = gradient});
+        skv__convert(value, skv__as_source(pass.value), pass.count);
+        failure = call_updater(update, pass.count, gradient.data, value.data);
+    } else {
+        failure = skv__slice_out_of_memory(update->slice);
+    }
+    if (!failure) {
+        struct skv__source result = skv__as_source(value);
+        pass.sources = &result;
+        pass.source_count = 1;
+        skv__run_pass(&pass);
+    }
+    skv__pool_free(gradient.data);
+    skv__pool_free(value.data);
+    return failure;
+}
+
+/* `pass` has its arrays. */
+static struct skv__error *run_rule(const struct update *update, struct skv__pass pass)
+{
+    const struct skv__recipe *recipe = &update->rule->recipe;
+    if (recipe->kind == SKV__UPDATER)
+        return run_updater(update, pass);
+    if (recipe->kind == SKV__OPTIMIZER) {
+        pass.optimizer = &recipe->optimizer;
+        pass.step = ++update->contents->updates;
+    }
+    skv__run_pass(&pass);
+    return NULL;
+}
+
+/* Updates all slots from the dense terms, and copies the result to the outputs of `reader`. */
+static struct skv__error *update_every_row(const struct update *update,
+                                           const struct skv__op *reader)
+{
+    struct contents *contents = update->contents;
+    size_t copy_count = reader ? reader->spec.output_count : 0;
+    struct skv__target *copies = skv__pool_alloc(update->pool, copy_count * sizeof *copies);
+    if (!copies)
+        return skv__slice_out_of_memory(update->slice);
+    for (size_t i = 0; i < copy_count; i++)
+        copies[i] = tensor_part(reader->spec.outputs[i], &contents->region);
+    struct skv__pass pass = {.count = (size_t)(contents->slots * contents->region.width),
+                             .sources = update->total.terms,
+                             .source_count = update->total.term_count,
+                             .value = contents_row(contents, 0),
+                             .copies = copies,
+                             .copy_count = copy_count};
+    memcpy(pass.state, contents->state, sizeof pass.state);
+    struct skv__error *failure = run_rule(update, pass);
+    skv__pool_free(copies);
+    return failure;
+}
+
+static void move_rows(const struct update *update, char *stored, char *packed, size_t row_bytes,
+                      bool to_packed)
+{
+    const int64_t *slots = update->slots;
+    int64_t count = update->total.rows.count;
+    for (int64_t i = 0; row_bytes > 0 && i < count; i++) {
+        if (i + PREFETCH_DISTANCE < count)
+            __builtin_prefetch(stored + slots[i + PREFETCH_DISTANCE] * row_bytes);
+        char *in_store = stored + slots[i] * row_bytes;
+        char *in_pack = packed + i * row_bytes;
+        memcpy(to_packed ? in_pack : in_store, to_packed ? in_store : in_pack, row_bytes);
+    }
+}
+
+/* Packs the total's rows and their state, so that the dense kernels serve, and puts them back. */
+static struct skv__error *update_listed_rows(const struct update *update)
+{
+    struct contents *contents = update->contents;
+    const struct skv__rows *rows = &update->total.rows;
+    skv_dtype dtype = contents->key->shape.dtype;
+    size_t count = (size_t)(rows->count * rows->width);
+    size_t array_bytes = count * skv_dtype_size(update->sum_type);
+    char *packed = skv__pool_alloc(update->pool, (1 + (size_t)update->state_arrays) * array_bytes);
+    if (!packed)
+        return skv__slice_out_of_memory(update->slice);
+
+    struct skv__source gradient = skv__row_at(rows, 0);
+    struct skv__pass pass = {count, &gradient, 1, .value = {packed, dtype}};
+    size_t value_row = (size_t)rows->width * skv_dtype_size(dtype);
+    size_t state_row = (size_t)rows->width * skv_dtype_size(update->sum_type);
+    move_rows(update, contents->value, packed, value_row, true);
+    for (int i = 0; i < update->state_arrays; i++) {
+        pass.state[i] = packed + (1 + (size_t)i) * array_bytes;
+        move_rows(update, contents->state[i], pass.state[i], state_row, true);
+    }
+    struct skv__error *failure = run_rule(update, pass);
+    if (!failure) {
+        move_rows(update, contents->value, packed, value_row, false);
+        for (int i = 0; i < update->state_arrays; i++)
+            move_rows(update, contents->state[i], pass.state[i], state_row, false);
+    }
+    skv__pool_free(packed);
+    return failure;
+}
+
+/* After an overwrite, an unlisted row's old state may move it, and then it has been written. */
+static void list_moved_rows(const struct update *update, void *initial)
+{
+    struct contents *contents = update->contents;
+    const struct skv__key *key = contents->key;
+    int64_t width = contents->region.width;
+    for (int64_t slot = 0; width > 0 && slot < contents->slots; slot++) {
+        if (contents->listed[slot])
+            continue;
+        skv__initial_row(&key->initializer, key->shape.dtype, contents->ids[slot], width,
+                         (struct skv__target){initial, key->shape.dtype});
+        contents->listed[slot] = memcmp(initial, contents_row(contents, slot).data,
+                                        (size_t)width * skv_dtype_size(key->shape.dtype)) != 0;
+    }
+}
+
+/* The rows that the total does not list count as zeros. */
+static struct skv__error *update_with_zeros(struct update *update)
+{
+    struct contents *contents = update->contents;
+    void *row = skv__pool_alloc(update->pool,
+                                (size_t)contents->region.width * skv_dtype_size(update->sum_type));
+    struct skv__error *failure =
+        row && skv__total_spread(&update->total, update->slice, update->slots)
+            ? update_every_row(update, NULL)
+            : skv__slice_out_of_memory(update->slice);
+    if (!failure && contents->key->shape.is_sparse)
+        list_moved_rows(update, row);
+    skv__pool_free(row);
+    return failure;
+}
+
+static struct skv__error *update_from_rows(struct update *update)
+{
+    struct contents *contents = update->contents;
+    const struct skv__recipe *recipe = &update->rule->recipe;
+    bool is_table = contents->key->shape.is_sparse;
+    int64_t count = update->total.rows.count;
+    if (is_table && recipe->kind == SKV__REPLACE)
+        skv__contents_clear(contents);
+    update->slots = skv__pool_alloc(update->pool, (size_t)count * sizeof *update->slots);
+    if (!update->slots ||
+        !skv__contents_add(contents, update->total.rows.ids, count, update->slots))
+        return skv__slice_out_of_memory(update->slice);
+
+    bool moves_every_row = recipe->kind == SKV__REPLACE
+                               ? !is_table
+                               : (recipe->optimizer.flags & SKV_OPTIMIZER_NOT_LAZY) != 0;
+    struct skv__error *failure =
+        moves_every_row ? update_with_zeros(update) : update_listed_rows(update);
+    for (int64_t i = 0; !failure && is_table && i < count; i++)
+        contents->listed[update->slots[i]] = true;
+    return failure;
+}
+
+struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule *rule,
+                                     bool from_held, const struct skv__op *reader, bool *delivered)
+{
+    struct contents *contents = &slice->contents;
+    const struct skv__recipe *recipe = &rule->recipe;
+    if (recipe->installation > contents->installation) {
+        skv__contents_drop_state(contents);
+        contents->installation = recipe->installation;
+    }
+    struct update update = {
+        slice,
+        contents,
+        pool_of(slice->key),
+        rule,
+        skv__sum_type(contents->key->shape.dtype),
+        .state_arrays = recipe->kind == SKV__OPTIMIZER ? skv__state_arrays(&recipe->optimizer) : 0};
+
+    struct skv__error *failure = NULL;
+    if (!skv__total_collect(&update.total, slice, from_held) ||
+        !skv__contents_ensure_state(contents, update.state_arrays)) {
+        failure = skv__slice_out_of_memory(slice);
+    } else if (!total_is_absent(&update.total)) {
+        *delivered = !update.total.rows.ids;
+        failure = *delivered ? update_every_row(&update, reader) : update_from_rows(&update);
+        if (!failure)
+            skv__error_assign(&contents->failure, NULL);
+    }
+    skv__pool_free(update.slots);
+    skv__total_free(&update.total);
+    return failure;
+}
