@@ -10,6 +10,7 @@
 typedef float skv__real;
 typedef __m256 skv__lanes;
 #define SKV__FORMULA SKV__AVX2 static inline
+#define SKV__SQUARE_ROOT _mm256_sqrt_ps
 #include "ops/kernels/loops.h"
 
 static bool is_supported(void)

@@ -7,6 +7,7 @@
 typedef double skv__real;
 typedef __m256d skv__lanes;
 #define SKV__FORMULA SKV__AVX2 static inline
+#define SKV__SQUARE_ROOT _mm256_sqrt_pd
 #include "ops/kernels/loops.h"
 
 SKV__AVX2 void skv__avx2_add_float64(void *sum, const void *left, const void *right, size_t count)

@@ -1,35 +1,79 @@
 /* The optimizers' formulas, written once for every precision and instruction set. The includer
  * defines first:
  *
- *   skv__real     float or double
- *   skv__lanes    skv__real, or a vector of them on which the arithmetic operators work
- *   SKV__FORMULA  the functions' qualifiers
+ *   skv__real         float or double
+ *   skv__lanes        skv__real, or a vector of them on which the arithmetic operators work
+ *   SKV__FORMULA      the functions' qualifiers
+ *   SKV__SQUARE_ROOT  the correctly rounded square root of each lane
  *
- * The order of operations fixes the bits of a result. A term whose factor is neutral is left out,
- * because 0 * infinity is NaN and -0 + 0 is +0. */
+ * The order of operations fixes the bits of a result. A scale, decay or momentum that is neutral is
+ * left out, because 0 * infinity is NaN and -0 + 0 is +0. */
 #ifndef SKV_OPS_KERNELS_FORMULAS_H
 #define SKV_OPS_KERNELS_FORMULAS_H
 
+struct skv__gradient_terms {
+    skv__real scale;
+    skv__real weight_decay;
+};
+
 struct skv__sgd {
     skv__real learning_rate;
-    skv__real gradient_scale;
-    skv__real weight_decay;
     skv__real momentum;
 };
 
-/* Returns the new weight. Without momentum, `velocity` is not touched. */
+struct skv__adam {
+    skv__real beta1;
+    skv__real one_minus_beta1;
+    skv__real beta2;
+    skv__real one_minus_beta2;
+    skv__real step_size;       /* learning_rate / (1 - beta1^t) */
+    skv__real root_correction; /* sqrt(1 - beta2^t) */
+    skv__real epsilon;
+};
+
+struct skv__adagrad {
+    skv__real learning_rate;
+    skv__real epsilon;
+};
+
+/* The gradient that every optimizer starts from. The other formulas return the new weight. */
+SKV__FORMULA skv__lanes skv__gradient_formula(struct skv__gradient_terms terms, skv__lanes weight,
+                                              skv__lanes gradient)
+{
+    if (terms.scale != 1)
+        gradient = terms.scale * gradient;
+    if (terms.weight_decay != 0)
+        gradient = gradient + terms.weight_decay * weight;
+    return gradient;
+}
+
+/* Without momentum, `velocity` is not touched. */
 SKV__FORMULA skv__lanes skv__sgd_formula(struct skv__sgd sgd, skv__lanes weight,
                                          skv__lanes gradient, skv__lanes *velocity)
 {
-    if (sgd.gradient_scale != 1)
-        gradient = sgd.gradient_scale * gradient;
-    if (sgd.weight_decay != 0)
-        gradient = gradient + sgd.weight_decay * weight;
     if (sgd.momentum != 0) {
         *velocity = sgd.momentum * *velocity + gradient;
         gradient = *velocity;
     }
     return weight - sgd.learning_rate * gradient;
+}
+
+SKV__FORMULA skv__lanes skv__adam_formula(struct skv__adam adam, skv__lanes weight,
+                                          skv__lanes gradient, skv__lanes *mean,
+                                          skv__lanes *mean_square)
+{
+    *mean = adam.beta1 * *mean + adam.one_minus_beta1 * gradient;
+    *mean_square = adam.beta2 * *mean_square + (adam.one_minus_beta2 * gradient) * gradient;
+    return weight - (adam.step_size * *mean) /
+                        (SKV__SQUARE_ROOT(*mean_square) / adam.root_correction + adam.epsilon);
+}
+
+SKV__FORMULA skv__lanes skv__adagrad_formula(struct skv__adagrad adagrad, skv__lanes weight,
+                                             skv__lanes gradient, skv__lanes *square_sum)
+{
+    *square_sum = *square_sum + gradient * gradient;
+    return weight -
+           (adagrad.learning_rate * gradient) / (SKV__SQUARE_ROOT(*square_sum) + adagrad.epsilon);
 }
 
 #endif

@@ -13,3 +13,4 @@ libcore_la_SOURCES += \
 	ops/kernels/reference.c \
 	ops/kernels/reference_float64.c \
 	ops/kernels/set.h
+libcore_la_LIBADD += -lm

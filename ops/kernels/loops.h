@@ -36,29 +36,74 @@ SKV__FORMULA void add_arrays(void *sum, const void *left, const void *right, siz
         store(sum, i, load(left, i) + load(right, i));
 }
 
-SKV__FORMULA skv__real gradient_scale_of(const skv_optimizer *optimizer)
+SKV__FORMULA struct skv__gradient_terms gradient_terms_of(const skv_optimizer *optimizer)
 {
-    return optimizer->gradient_scale == 0 ? 1 : (skv__real)optimizer->gradient_scale;
+    return (struct skv__gradient_terms){
+        .scale = optimizer->gradient_scale == 0 ? 1 : (skv__real)optimizer->gradient_scale,
+        .weight_decay = (skv__real)optimizer->weight_decay,
+    };
 }
 
-/* By value, so that the compiler knows that a store changes none of the fields. */
+/* These take `update` by value, so that the compiler knows that a store changes no field of it. */
 SKV__FORMULA void update_by_sgd(struct skv__update update)
 {
+    const struct skv__gradient_terms terms = gradient_terms_of(update.optimizer);
     const struct skv__sgd sgd = {
         .learning_rate = (skv__real)update.optimizer->learning_rate,
-        .gradient_scale = gradient_scale_of(update.optimizer),
-        .weight_decay = (skv__real)update.optimizer->weight_decay,
         .momentum = (skv__real)update.optimizer->momentum,
     };
 
     for (size_t i = 0; i < update.count; i += LANE_COUNT) {
+        skv__lanes weight = load(update.weights, i);
+        skv__lanes gradient = skv__gradient_formula(terms, weight, load(update.gradients, i));
         skv__lanes velocity = {0};
         if (sgd.momentum != 0)
             velocity = load(update.state[0], i);
-        store(update.weights, i,
-              skv__sgd_formula(sgd, load(update.weights, i), load(update.gradients, i), &velocity));
+        store(update.weights, i, skv__sgd_formula(sgd, weight, gradient, &velocity));
         if (sgd.momentum != 0)
             store(update.state[0], i, velocity);
+    }
+}
+
+SKV__FORMULA void update_by_adam(struct skv__update update)
+{
+    const skv_optimizer *optimizer = update.optimizer;
+    const struct skv__gradient_terms terms = gradient_terms_of(optimizer);
+    const struct skv__adam adam = {
+        .beta1 = (skv__real)optimizer->beta1,
+        .one_minus_beta1 = (skv__real)(1 - optimizer->beta1),
+        .beta2 = (skv__real)optimizer->beta2,
+        .one_minus_beta2 = (skv__real)(1 - optimizer->beta2),
+        .step_size = (skv__real)update.factors.step_size,
+        .root_correction = (skv__real)update.factors.root_correction,
+        .epsilon = (skv__real)optimizer->epsilon,
+    };
+
+    for (size_t i = 0; i < update.count; i += LANE_COUNT) {
+        skv__lanes weight = load(update.weights, i);
+        skv__lanes gradient = skv__gradient_formula(terms, weight, load(update.gradients, i));
+        skv__lanes mean = load(update.state[0], i);
+        skv__lanes mean_square = load(update.state[1], i);
+        store(update.weights, i, skv__adam_formula(adam, weight, gradient, &mean, &mean_square));
+        store(update.state[0], i, mean);
+        store(update.state[1], i, mean_square);
+    }
+}
+
+SKV__FORMULA void update_by_adagrad(struct skv__update update)
+{
+    const struct skv__gradient_terms terms = gradient_terms_of(update.optimizer);
+    const struct skv__adagrad adagrad = {
+        .learning_rate = (skv__real)update.optimizer->learning_rate,
+        .epsilon = (skv__real)update.optimizer->epsilon,
+    };
+
+    for (size_t i = 0; i < update.count; i += LANE_COUNT) {
+        skv__lanes weight = load(update.weights, i);
+        skv__lanes gradient = skv__gradient_formula(terms, weight, load(update.gradients, i));
+        skv__lanes square_sum = load(update.state[0], i);
+        store(update.weights, i, skv__adagrad_formula(adagrad, weight, gradient, &square_sum));
+        store(update.state[0], i, square_sum);
     }
 }
 
@@ -67,6 +112,12 @@ SKV__FORMULA void update_arrays(const struct skv__update *update)
     switch (update->optimizer->kind) {
     case SKV_OPTIMIZER_SGD:
         update_by_sgd(*update);
+        break;
+    case SKV_OPTIMIZER_ADAM:
+        update_by_adam(*update);
+        break;
+    case SKV_OPTIMIZER_ADAGRAD:
+        update_by_adagrad(*update);
         break;
     }
 }

@@ -9,6 +9,7 @@
 typedef float skv__real;
 typedef float32x4_t skv__lanes;
 #define SKV__FORMULA static inline
+#define SKV__SQUARE_ROOT vsqrtq_f32
 #include "ops/kernels/loops.h"
 
 static void add_int32(void *sum, const void *left, const void *right, size_t count)

@@ -7,6 +7,7 @@
 typedef double skv__real;
 typedef float64x2_t skv__lanes;
 #define SKV__FORMULA static inline
+#define SKV__SQUARE_ROOT vsqrtq_f64
 #include "ops/kernels/loops.h"
 
 void skv__neon_add_float64(void *sum, const void *left, const void *right, size_t count)

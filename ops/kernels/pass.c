@@ -2,6 +2,7 @@
  * Within a block every source is read before `value` is written, which is what allows aliases. */
 #include "ops/kernels/set.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The elements in hand, and the kernels for them. */
@@ -65,12 +66,24 @@ static const void *sum_sources(const struct skv__pass *pass, struct span span, v
     return sum;
 }
 
-static void update_weights(const struct skv__pass *pass, struct span span,
-                           struct skv__target weights, const void *gradients)
+static struct skv__step_factors step_factors_of(const struct skv__pass *pass)
+{
+    const skv_optimizer *adam = pass->optimizer;
+
+    if (!adam || adam->kind != SKV_OPTIMIZER_ADAM)
+        return (struct skv__step_factors){0};
+    return (struct skv__step_factors){
+        .step_size = adam->learning_rate / (1 - pow(adam->beta1, (double)pass->step)),
+        .root_correction = sqrt(1 - pow(adam->beta2, (double)pass->step)),
+    };
+}
+
+static void update_weights(const struct skv__pass *pass, struct skv__step_factors factors,
+                           struct span span, struct skv__target weights, const void *gradients)
 {
     struct skv__update update = {
         .optimizer = pass->optimizer,
-        .step = pass->step,
+        .factors = factors,
         .count = span.count,
         .weights = weights.data,
         .gradients = gradients,
@@ -82,7 +95,8 @@ static void update_weights(const struct skv__pass *pass, struct span span,
     span.set->update[weights.dtype](&update);
 }
 
-static void compute_value(const struct skv__pass *pass, struct span span, struct skv__target value)
+static void compute_value(const struct skv__pass *pass, struct skv__step_factors factors,
+                          struct span span, struct skv__target value)
 {
     union skv__block partial;
     union skv__block scratch;
@@ -93,11 +107,46 @@ static void compute_value(const struct skv__pass *pass, struct span span, struct
     if (pass->optimizer) {
         const void *gradients = sum_sources(pass, span, &partial, &partial, &scratch);
         skv__convert_block(span.set, wide, as_source(value), span.count);
-        update_weights(pass, span, wide, gradients);
+        update_weights(pass, factors, span, wide, gradients);
     } else {
         sum_sources(pass, span, wide.data, &partial, &scratch);
     }
     skv__convert_block(span.set, value, as_source(wide), span.count);
+}
+
+/* Nothing to convert, update or copy. */
+static bool is_plain_sum(const struct skv__pass *pass)
+{
+    if (pass->optimizer || pass->copy_count > 0 || pass->source_count == 1)
+        return false;
+    for (size_t i = 0; i < pass->source_count; i++) {
+        if (pass->sources[i].dtype != pass->value.dtype)
+            return false;
+    }
+    return skv__reference_kernels.add[pass->value.dtype] != NULL;
+}
+
+/* Sparse sums come a row at a time, where the general path would cost more than the additions. */
+static void run_plain_sum(const struct skv__pass *pass)
+{
+    const struct skv__kernel_set *set = skv__active_kernels();
+    const size_t element_size = skv_dtype_size(pass->value.dtype);
+    union skv__block partial;
+
+    for (size_t done = 0; done < pass->count;) {
+        struct span span = span_from(set, done, pass->count);
+        skv__add_kernel *add = span.set->add[pass->value.dtype];
+        size_t offset = done * element_size;
+        const void *sum = (const char *)pass->sources[0].data + offset;
+
+        for (size_t i = 1; i < pass->source_count; i++) {
+            bool is_last = i + 1 == pass->source_count;
+            void *next = is_last ? (char *)pass->value.data + offset : (void *)&partial;
+            add(next, sum, (const char *)pass->sources[i].data + offset, span.count);
+            sum = next;
+        }
+        done += span.count;
+    }
 }
 
 void skv__run_pass(const struct skv__pass *pass)
@@ -113,8 +162,13 @@ void skv__run_pass(const struct skv__pass *pass)
         skv__convert(pass->copies[0], pass->sources[0], pass->count);
         return;
     }
+    if (is_plain_sum(pass)) {
+        run_plain_sum(pass);
+        return;
+    }
 
     const struct skv__kernel_set *set = skv__active_kernels();
+    const struct skv__step_factors factors = step_factors_of(pass);
     for (size_t done = 0; done < pass->count;) {
         struct span span = span_from(set, done, pass->count);
         struct skv__target value = target_in(span, pass->value);
@@ -122,7 +176,7 @@ void skv__run_pass(const struct skv__pass *pass)
         if (is_copy)
             skv__convert_block(span.set, value, source_in(span, pass->sources[0]), span.count);
         else
-            compute_value(pass, span, value);
+            compute_value(pass, factors, span, value);
         for (size_t i = 0; i < pass->copy_count; i++)
             skv__convert_block(span.set, target_in(span, pass->copies[i]), as_source(value),
                                span.count);
@@ -154,6 +208,10 @@ int skv__state_arrays(const skv_optimizer *optimizer)
     switch (optimizer->kind) {
     case SKV_OPTIMIZER_SGD:
         return optimizer->momentum != 0 ? 1 : 0;
+    case SKV_OPTIMIZER_ADAM:
+        return 2;
+    case SKV_OPTIMIZER_ADAGRAD:
+        return 1;
     }
     return 0;
 }

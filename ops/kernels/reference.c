@@ -2,9 +2,12 @@
 #include "ops/kernels/element.h"
 #include "ops/kernels/set.h"
 
+#include <math.h>
+
 typedef float skv__real;
 typedef float skv__lanes;
 #define SKV__FORMULA static inline
+#define SKV__SQUARE_ROOT sqrtf
 #include "ops/kernels/loops.h"
 
 /* Integers are added as unsigned, which wraps around. */

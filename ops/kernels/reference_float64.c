@@ -1,8 +1,11 @@
 #include "ops/kernels/set.h"
 
+#include <math.h>
+
 typedef double skv__real;
 typedef double skv__lanes;
 #define SKV__FORMULA static inline
+#define SKV__SQUARE_ROOT sqrt
 #include "ops/kernels/loops.h"
 
 void skv__reference_add_float64(void *sum, const void *left, const void *right, size_t count)

@@ -26,10 +26,16 @@ union skv__block {
     uint64_t int64[SKV__BLOCK_COUNT];
 };
 
+/* What Adam derives from the number of the update, t. Computed once for a pass. */
+struct skv__step_factors {
+    double step_size;       /* learning_rate / (1 - beta1^t) */
+    double root_correction; /* sqrt(1 - beta2^t) */
+};
+
 /* All arrays have the sum type. */
 struct skv__update {
     const skv_optimizer *optimizer;
-    int64_t step;
+    struct skv__step_factors factors;
     size_t count;
     void *weights;
     const void *gradients; /* may be `weights` */

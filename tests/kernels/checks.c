@@ -227,6 +227,11 @@ static void check_descriptions(void)
     EXPECT(skv__state_arrays(&sgd) == 0);
     sgd.momentum = 0.9;
     EXPECT(skv__state_arrays(&sgd) == 1);
+
+    skv_optimizer adam = skv_adam(0.1);
+    skv_optimizer adagrad = skv_adagrad(0.1);
+    EXPECT(skv__state_arrays(&adam) == 2);
+    EXPECT(skv__state_arrays(&adagrad) == 1);
 }
 
 /* Literal bits, which anchor the model's idea of the formats too. */
@@ -498,16 +503,101 @@ static void check_known_sgd(void)
     }
 }
 
-static skv_optimizer random_sgd(void)
+/* Takes a weight of 1 through 1,000 updates, whose gradients are (7 * step % 11 - 4) / 8. */
+static void check_trajectory(skv_dtype dtype, const skv_optimizer *optimizer,
+                             const double after_powers_of_ten[4])
+{
+    const double tolerance = dtype == SKV_FLOAT64 ? 1e-13 : 1e-5;
+    struct skv__target gradients[11];
+    struct skv__source source;
+    struct skv__pass pass = {
+        .count = KNOWN_COUNT,
+        .sources = &source,
+        .source_count = 1,
+        .optimizer = optimizer,
+        .state = {filled_array(dtype, 0).data, filled_array(dtype, 0).data},
+        .value = filled_array(dtype, 1),
+    };
+
+    for (size_t i = 0; i < LENGTH(gradients); i++)
+        gradients[i] = filled_array(dtype, ((double)i - 4) / 8);
+    for (int64_t power = 0, last_step = 1; power < 4; power++, last_step *= 10) {
+        while (pass.step < last_step) {
+            pass.step++;
+            source = as_source(gradients[7 * pass.step % 11]);
+            skv__run_pass(&pass);
+        }
+        for (size_t i = 0; i < KNOWN_COUNT; i++)
+            EXPECT(fabsl(model_read(dtype, pass.value.data, i) - after_powers_of_ten[power]) <
+                   tolerance);
+    }
+    free_arrays();
+}
+
+/* The weights are those of PyTorch 2.16's torch.optim in float64, which orders its operations
+ * differently. */
+static void check_against_torch(void)
+{
+    static const struct {
+        skv_optimizer (*create)(double learning_rate);
+        double weight_decay;
+        double weights[4];
+    } cases[] = {
+        {skv_adam,
+         0,
+         {0.9900000002666667, 0.9434149523731694, 0.6706324682201954, -2.0439086005420672}},
+        {skv_adam,
+         0.25,
+         {0.99000000016, 0.9192229727081198, 0.40206600327722153, -0.49805085815951156}},
+        {skv_adagrad,
+         0,
+         {0.9900000000026666, 0.9767419082943076, 0.938480886174756, 0.8078188026700653}},
+        {skv_adagrad,
+         0.25,
+         {0.9900000000016, 0.963182655525648, 0.8766504045474616, 0.617019844631969}},
+    };
+
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        skv_optimizer optimizer = cases[i].create(0.01);
+        optimizer.weight_decay = cases[i].weight_decay;
+        check_trajectory(SKV_FLOAT32, &optimizer, cases[i].weights);
+        check_trajectory(SKV_FLOAT64, &optimizer, cases[i].weights);
+    }
+}
+
+static skv_optimizer random_optimizer(void)
 {
     static const double scales[] = {0, 1, 1.0 / 3};
     static const double decays[] = {0, 1e-60, 0.01};
+    static const double betas[] = {0, 0.9, 0.999};
     skv_optimizer sgd = skv_sgd(0.1);
+    skv_optimizer adam = skv_adam(0.1);
 
-    sgd.gradient_scale = scales[random_below(LENGTH(scales))];
-    sgd.weight_decay = decays[random_below(LENGTH(decays))];
     sgd.momentum = random_below(2) ? 0.9 : 0;
-    return sgd;
+    adam.beta1 = betas[random_below(LENGTH(betas))];
+    adam.beta2 = betas[random_below(LENGTH(betas))];
+
+    const skv_optimizer kinds[] = {sgd, adam, skv_adagrad(0.1)};
+    skv_optimizer optimizer = kinds[random_below(LENGTH(kinds))];
+    optimizer.gradient_scale = scales[random_below(LENGTH(scales))];
+    optimizer.weight_decay = decays[random_below(LENGTH(decays))];
+    return optimizer;
+}
+
+/* The last state array of Adam and AdaGrad adds up squares, so it is never negative. */
+static void add_random_state(struct skv__pass *pass)
+{
+    skv_dtype dtype = skv__sum_type(pass->value.dtype);
+    uint64_t sign = (uint64_t)1 << (8 * skv_dtype_size(dtype) - 1);
+    int state_arrays = skv__state_arrays(pass->optimizer);
+
+    for (int which = 0; which < state_arrays; which++) {
+        bool is_squares = pass->optimizer->kind != SKV_OPTIMIZER_SGD && which == state_arrays - 1;
+        struct skv__target array = new_array(dtype, pass->count);
+        for (size_t i = 0; i < pass->count; i++)
+            set_bits(array, i, random_element(dtype) & ~(is_squares ? sign : 0));
+        pass->state[which] = array.data;
+    }
 }
 
 static skv_dtype random_dtype_summed_like(skv_dtype dtype)
@@ -522,7 +612,8 @@ static skv_dtype random_dtype_summed_like(skv_dtype dtype)
 /* Runs the pass, and the model on clones of its inputs, which the pass may overwrite. */
 static void check_pass(const struct skv__pass *pass)
 {
-    struct skv__target state = {pass->state[0], skv__sum_type(pass->value.dtype)};
+    skv_dtype sum_type = skv__sum_type(pass->value.dtype);
+    int state_arrays = skv__state_arrays(pass->optimizer);
     struct skv__source sources[MAX_SOURCES];
     struct skv__pass before = *pass;
 
@@ -530,15 +621,17 @@ static void check_pass(const struct skv__pass *pass)
         sources[i] = as_source(clone_array(pass->sources[i], pass->count));
     before.sources = sources;
     before.value = clone_array(as_source(pass->value), pass->count);
-    if (state.data)
-        before.state[0] = clone_array(as_source(state), pass->count).data;
+    for (int which = 0; which < state_arrays; which++)
+        before.state[which] =
+            clone_array((struct skv__source){pass->state[which], sum_type}, pass->count).data;
 
     skv__run_pass(pass);
     for (size_t i = 0; i < pass->count; i++) {
-        long double velocity = 0;
-        expect_element("value", pass->value, i, model_pass(&before, i, &velocity));
-        if (state.data)
-            expect_element("velocity", state, i, velocity);
+        long double state[SKV__MAX_STATE_ARRAYS] = {0};
+        expect_element("value", pass->value, i, model_pass(&before, i, state));
+        for (int which = 0; which < state_arrays; which++)
+            expect_element("state", (struct skv__target){pass->state[which], sum_type}, i,
+                           state[which]);
     }
     for (size_t i = 0; i < pass->copy_count; i++)
         expect_converted(pass->copies[i], as_source(pass->value), pass->count);
@@ -549,8 +642,8 @@ static void check_random_pass(skv_dtype dtype)
     struct skv__target inputs[MAX_SOURCES];
     struct skv__source sources[MAX_SOURCES];
     struct skv__target copies[MAX_COPIES];
-    skv_optimizer sgd = random_sgd();
-    struct skv__pass pass = {.sources = sources, .step = 1, .copies = copies};
+    skv_optimizer optimizer = random_optimizer();
+    struct skv__pass pass = {.sources = sources, .copies = copies};
 
     pass.count = random_count();
     pass.source_count = 1 + random_below(MAX_SOURCES);
@@ -570,9 +663,9 @@ static void check_random_pass(skv_dtype dtype)
                         : new_array(dtypes[random_below(LENGTH(dtypes))], pass.count);
 
     if (!model_is_integer(dtype) && random_below(3) != 0) {
-        pass.optimizer = &sgd;
-        if (sgd.momentum != 0)
-            pass.state[0] = random_array(skv__sum_type(dtype), pass.count).data;
+        pass.optimizer = &optimizer;
+        pass.step = 1 + (int64_t)(random_bits() >> (30 + random_below(34)));
+        add_random_state(&pass);
     }
     check_pass(&pass);
     free_arrays();
@@ -581,7 +674,7 @@ static void check_random_pass(skv_dtype dtype)
 static void check_random_passes(void)
 {
     for (size_t i = 0; i < LENGTH(dtypes); i++) {
-        for (int round = 0; round < 250; round++)
+        for (int round = 0; round < 400; round++)
             check_random_pass(dtypes[i]);
     }
 }
@@ -599,6 +692,7 @@ const struct check checks[] = {
     {"empty arrays", check_empty_arrays},
     {"known sums", check_known_sums},
     {"known SGD updates", check_known_sgd},
+    {"Adam and AdaGrad as in torch.optim", check_against_torch},
     {"random passes", check_random_passes},
     {NULL, NULL},
 };

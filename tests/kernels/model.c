@@ -111,31 +111,82 @@ static long double multiply(skv_dtype dtype, long double left, long double right
     return dtype == SKV_FLOAT64 ? (double)left * (double)right : (float)left * (float)right;
 }
 
-long double model_pass(const struct skv__pass *pass, size_t index, long double *velocity)
+static long double divide(skv_dtype dtype, long double left, long double right)
+{
+    return dtype == SKV_FLOAT64 ? (double)left / (double)right : (float)left / (float)right;
+}
+
+static long double square_root(skv_dtype dtype, long double value)
+{
+    return dtype == SKV_FLOAT64 ? sqrt((double)value) : sqrtf((float)value);
+}
+
+/* Each of these three advances `state`, and returns what the weight loses. */
+static long double sgd_descent(skv_dtype wide, const skv_optimizer *sgd, long double gradient,
+                               long double *state)
+{
+    if (sgd->momentum != 0)
+        gradient = state[0] = add(wide, multiply(wide, sgd->momentum, state[0]), gradient);
+    return multiply(wide, sgd->learning_rate, gradient);
+}
+
+static long double adam_descent(skv_dtype wide, const skv_optimizer *adam, double step,
+                                long double gradient, long double *state)
+{
+    state[0] =
+        add(wide, multiply(wide, adam->beta1, state[0]), multiply(wide, 1 - adam->beta1, gradient));
+    state[1] = add(wide, multiply(wide, adam->beta2, state[1]),
+                   multiply(wide, multiply(wide, 1 - adam->beta2, gradient), gradient));
+
+    double step_size = adam->learning_rate / (1 - pow(adam->beta1, step));
+    long double root = divide(wide, square_root(wide, state[1]), sqrt(1 - pow(adam->beta2, step)));
+    return divide(wide, multiply(wide, step_size, state[0]), add(wide, root, adam->epsilon));
+}
+
+static long double adagrad_descent(skv_dtype wide, const skv_optimizer *adagrad,
+                                   long double gradient, long double *state)
+{
+    state[0] = add(wide, state[0], multiply(wide, gradient, gradient));
+    return divide(wide, multiply(wide, adagrad->learning_rate, gradient),
+                  add(wide, square_root(wide, state[0]), adagrad->epsilon));
+}
+
+long double model_pass(const struct skv__pass *pass, size_t index,
+                       long double state[SKV__MAX_STATE_ARRAYS])
 {
     skv_dtype dtype = pass->value.dtype;
     skv_dtype wide = skv_dtype_size(dtype) == 2 ? SKV_FLOAT32 : dtype;
     const struct skv__source *sources = pass->sources;
-    const skv_optimizer *sgd = pass->optimizer;
+    const skv_optimizer *optimizer = pass->optimizer;
 
     long double sum = model_read(sources[0].dtype, sources[0].data, index);
     for (size_t i = 1; i < pass->source_count; i++)
         sum = add(wide, sum, model_read(sources[i].dtype, sources[i].data, index));
-    if (!sgd)
+    if (!optimizer)
         return model_convert(dtype, wide, sum);
 
     long double weight = model_read(dtype, pass->value.data, index);
     long double gradient = sum;
-    if (sgd->gradient_scale != 0)
-        gradient = multiply(wide, sgd->gradient_scale, gradient);
-    if (round_to(wide, sgd->weight_decay) != 0)
-        gradient = add(wide, gradient, multiply(wide, sgd->weight_decay, weight));
-    if (sgd->momentum != 0) {
-        long double before = model_read(wide, pass->state[0], index);
-        gradient = add(wide, multiply(wide, sgd->momentum, before), gradient);
-        *velocity = gradient;
+    if (optimizer->gradient_scale != 0)
+        gradient = multiply(wide, optimizer->gradient_scale, gradient);
+    if (round_to(wide, optimizer->weight_decay) != 0)
+        gradient = add(wide, gradient, multiply(wide, optimizer->weight_decay, weight));
+    for (size_t i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
+        state[i] = pass->state[i] ? model_read(wide, pass->state[i], index) : 0;
+
+    long double descent = 0;
+    switch (optimizer->kind) {
+    case SKV_OPTIMIZER_SGD:
+        descent = sgd_descent(wide, optimizer, gradient, state);
+        break;
+    case SKV_OPTIMIZER_ADAM:
+        descent = adam_descent(wide, optimizer, (double)pass->step, gradient, state);
+        break;
+    case SKV_OPTIMIZER_ADAGRAD:
+        descent = adagrad_descent(wide, optimizer, gradient, state);
+        break;
     }
-    return round_to(dtype, add(wide, weight, -multiply(wide, sgd->learning_rate, gradient)));
+    return round_to(dtype, add(wide, weight, -descent));
 }
 
 bool model_is_same(long double left, long double right)
