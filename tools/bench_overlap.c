@@ -166,12 +166,7 @@ static void print_results(struct benchmark *bench)
     struct summary results[SERIES_COUNT];
     for (int series = 0; series < SERIES_COUNT; series++) {
         results[series] = summarise(bench->round_ms[series], (size_t)settings->rounds);
-        snprintf(text, sizeof text, "%s_ms", series_names[series]);
-        record_number(&record, text, results[series].median);
-    }
-    for (int series = 0; series < SERIES_COUNT; series++) {
-        snprintf(text, sizeof text, "%s_spread_ms", series_names[series]);
-        record_number(&record, text, results[series].spread);
+        record_times(&record, series_names[series], results[series]);
     }
     record_number(&record, "priority_over_bound", results[PRIORITY].median / results[BOUND].median);
     record_number(&record, "serial_over_priority",

@@ -6,5 +6,7 @@
 int info_main(int argc, char **argv);
 int bench_idle_main(int argc, char **argv);
 int bench_overlap_main(int argc, char **argv);
+int bench_rows_main(int argc, char **argv);
+int bench_sparse_main(int argc, char **argv);
 
 #endif

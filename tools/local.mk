@@ -1,12 +1,22 @@
 bin_PROGRAMS += tools/starkv
 tools_starkv_SOURCES = \
+	tools/batch_index.c \
+	tools/batch_index.h \
 	tools/bench_idle.c \
+	tools/bench_rows.c \
+	tools/bench_sparse.c \
 	tools/commands.h \
+	tools/embedding.c \
+	tools/embedding.h \
 	tools/info.c \
 	tools/record.c \
 	tools/record.h \
-	tools/starkv.c
-tools_starkv_LDADD = examples/common/libcommon.la libstarkv.la
+	tools/starkv.c \
+	tools/statistics.c \
+	tools/statistics.h \
+	tools/zipf.c \
+	tools/zipf.h
+tools_starkv_LDADD = examples/common/libcommon.la libstarkv.la $(ZLIB_LIBS) -lm
 
 if HAVE_BLAS
 tools_starkv_SOURCES += \
@@ -14,8 +24,9 @@ tools_starkv_SOURCES += \
 	tools/linear_stack.c \
 	tools/linear_stack.h \
 	tools/link_rate.c \
-	tools/link_rate.h \
-	tools/statistics.c \
-	tools/statistics.h
-tools_starkv_LDADD += $(BLAS_LIBS) $(ZLIB_LIBS)
+	tools/link_rate.h
+tools_starkv_LDADD += $(BLAS_LIBS)
 endif
+
+TESTS += tests/bench/sparse.sh
+EXTRA_DIST += bench/sparse bench/sparse_ddp.py tests/bench/sparse.sh

@@ -65,3 +65,12 @@ void record_number(struct record *record, const char *name, double value)
     else
         fputs(record->json ? "null" : "none", stdout);
 }
+
+void record_times(struct record *record, const char *name, struct summary times)
+{
+    char field[64];
+    snprintf(field, sizeof field, "%s_ms", name);
+    record_number(record, field, times.median);
+    snprintf(field, sizeof field, "%s_spread_ms", name);
+    record_number(record, field, times.spread);
+}

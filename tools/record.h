@@ -2,6 +2,8 @@
 #ifndef TOOLS_RECORD_H
 #define TOOLS_RECORD_H
 
+#include "tools/statistics.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -24,5 +26,8 @@ void record_integer(struct record *record, const char *name, int64_t value);
 
 /* A value that is not finite stands for "none", which is null in JSON. */
 void record_number(struct record *record, const char *name, double value);
+
+/* Two fields: NAME_ms and NAME_spread_ms. */
+void record_times(struct record *record, const char *name, struct summary times);
 
 #endif

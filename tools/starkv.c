@@ -62,6 +62,8 @@ static int bench_main(int argc, char **argv)
     static const struct command benchmarks[] = {
         {"idle", "the processor time that an idle runtime uses", bench_idle_main},
         {"overlap", "how well a training step hides its communication", bench_overlap_main},
+        {"rows", "how the time to move all rows of a sparse key grows", bench_rows_main},
+        {"sparse", "a training step of a large row-sparse table", bench_sparse_main},
         {0},
     };
     return dispatch("starkv bench", benchmarks, argc, argv);
