@@ -96,8 +96,8 @@ def parse_settings() -> argparse.Namespace:
     parser.add_argument(
         "--layer",
         choices=["bag", "embedding", "unique"],
-        default="embedding",
-        help="EmbeddingBag, Embedding, or Embedding on the batch's distinct ids",
+        default="unique",
+        help="EmbeddingBag, Embedding, or Embedding on the batch's distinct ids, the fastest",
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     return parser.parse_args()
