@@ -613,7 +613,6 @@ static skv_dtype random_dtype_summed_like(skv_dtype dtype)
 static void check_pass(const struct skv__pass *pass)
 {
     skv_dtype sum_type = skv__sum_type(pass->value.dtype);
-    int state_arrays = skv__state_arrays(pass->optimizer);
     struct skv__source sources[MAX_SOURCES];
     struct skv__pass before = *pass;
 
@@ -621,7 +620,7 @@ static void check_pass(const struct skv__pass *pass)
         sources[i] = as_source(clone_array(pass->sources[i], pass->count));
     before.sources = sources;
     before.value = clone_array(as_source(pass->value), pass->count);
-    for (int which = 0; which < state_arrays; which++)
+    for (int which = 0; which < SKV__MAX_STATE_ARRAYS && pass->state[which]; which++)
         before.state[which] =
             clone_array((struct skv__source){pass->state[which], sum_type}, pass->count).data;
 
@@ -629,7 +628,7 @@ static void check_pass(const struct skv__pass *pass)
     for (size_t i = 0; i < pass->count; i++) {
         long double state[SKV__MAX_STATE_ARRAYS] = {0};
         expect_element("value", pass->value, i, model_pass(&before, i, state));
-        for (int which = 0; which < state_arrays; which++)
+        for (int which = 0; which < SKV__MAX_STATE_ARRAYS && pass->state[which]; which++)
             expect_element("state", (struct skv__target){pass->state[which], sum_type}, i,
                            state[which]);
     }
