@@ -26,3 +26,37 @@ examples_mlp_SOURCES = \
 	examples/mlp.c
 examples_mlp_LDADD = examples/common/libcommon.la libstarkv.la $(BLAS_LIBS) $(ZLIB_LIBS)
 endif
+
+# What the two sparse examples share.
+noinst_LTLIBRARIES += examples/sparse/libsparse.la
+examples_sparse_libsparse_la_SOURCES = \
+	examples/sparse/batch.c \
+	examples/sparse/batch.h \
+	examples/sparse/classes.c \
+	examples/sparse/classes.h \
+	examples/sparse/click_log.c \
+	examples/sparse/click_log.h \
+	examples/sparse/data.c \
+	examples/sparse/data.h \
+	examples/sparse/dataset.c \
+	examples/sparse/dataset.h \
+	examples/sparse/factorization_model.c \
+	examples/sparse/libsvm.c \
+	examples/sparse/libsvm.h \
+	examples/sparse/linear_model.c \
+	examples/sparse/lines.c \
+	examples/sparse/lines.h \
+	examples/sparse/metrics.c \
+	examples/sparse/metrics.h \
+	examples/sparse/model.h \
+	examples/sparse/settings.c \
+	examples/sparse/settings.h \
+	examples/sparse/tables.c \
+	examples/sparse/tables.h \
+	examples/sparse/trainer.c \
+	examples/sparse/trainer.h
+examples_sparse_libsparse_la_LIBADD = examples/common/libcommon.la libstarkv.la $(ZLIB_LIBS)
+
+noinst_PROGRAMS += examples/factorization_machine examples/linear
+examples_factorization_machine_LDADD = examples/sparse/libsparse.la
+examples_linear_LDADD = examples/sparse/libsparse.la

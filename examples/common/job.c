@@ -7,14 +7,24 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    MAX_MESSAGE_BYTES = 2048
+};
+
 skv_status job_start(struct job *job, const char *program, const char *store_type)
+{
+    return job_start_with(job, program, store_type, NULL);
+}
+
+skv_status job_start_with(struct job *job, const char *program, const char *store_type,
+                          const skv_store_options *store_options)
 {
     *job = (struct job){.program = program, .ranks = 1};
     TRY(skv_runtime_create(NULL, &job->runtime));
     TRY(skv_store_create(job->runtime, "dist_sync", NULL, &job->numbers));
     job->rank = skv_store_rank(job->numbers);
     job->ranks = skv_store_size(job->numbers);
-    TRY(skv_store_create(job->runtime, store_type, NULL, &job->store));
+    TRY(skv_store_create(job->runtime, store_type, store_options, &job->store));
     if (skv_store_size(job->store) != job->ranks)
         return skv_fail(SKV_ERR_INVALID, "the store '%s' cannot join %d ranks; use dist_sync",
                         store_type, job->ranks);
@@ -110,4 +120,61 @@ skv_status job_require_same(const struct job *job, uint32_t checksum, const char
     if (extremes[0] != -extremes[1])
         return skv_fail(SKV_ERR_MISMATCH, "the ranks have different %s", what);
     return SKV_OK;
+}
+
+skv_status job_concatenate(const struct job *job, const double *values, size_t count,
+                           skv_tensor **all)
+{
+    skv_tensor *table = NULL;
+    const double own_count = (double)count;
+    TRY(gather(job, &own_count, 1, &table));
+    const double *counts = skv_tensor_data(table);
+    int64_t first = 0;
+    int64_t total = 0;
+    for (int rank = 0; rank < job->ranks; rank++) {
+        if (rank == job->rank)
+            first = total;
+        total += (int64_t)counts[rank];
+    }
+    TRY(skv_tensor_destroy(table));
+
+    TRY(skv_tensor_create(job->runtime, SKV_FLOAT64, 1, &total, all));
+    if (count > 0)
+        memcpy((double *)skv_tensor_data(*all) + first, values, count * sizeof *values);
+    return sum_tensor(job, *all);
+}
+
+/* Gives every rank the status and the message of rank `root`, and fails with them. */
+static skv_status fail_as_rank(const struct job *job, int root, skv_status status, char *message)
+{
+    double numbers[1 + MAX_MESSAGE_BYTES] = {status};
+    for (int i = 0; i < MAX_MESSAGE_BYTES; i++)
+        numbers[1 + i] = message[i];
+    skv_tensor *shared = NULL;
+    TRY(job_concatenate(job, numbers, job->rank == root ? 1 + MAX_MESSAGE_BYTES : 0, &shared));
+    memcpy(numbers, skv_tensor_data(shared), sizeof numbers);
+    TRY(skv_tensor_destroy(shared));
+    for (int i = 0; i < MAX_MESSAGE_BYTES; i++)
+        message[i] = (char)numbers[1 + i];
+    if (job->rank == root)
+        return skv_fail(status, "%s", message);
+    return skv_fail((skv_status)numbers[0], "%s (found by rank %d)", message, root);
+}
+
+skv_status job_share_failure(const struct job *job, skv_status status, int64_t position)
+{
+    char message[MAX_MESSAGE_BYTES] = "";
+    if (status != SKV_OK)
+        snprintf(message, sizeof message, "%s", skv_last_error());
+    skv_tensor *table = NULL;
+    const double own_position = status == SKV_OK ? INFINITY : (double)position;
+    TRY(gather(job, &own_position, 1, &table));
+    const double *positions = skv_tensor_data(table);
+    int first = 0;
+    for (int rank = 1; rank < job->ranks; rank++)
+        if (positions[rank] < positions[first])
+            first = rank;
+    const bool any_failed = isfinite(positions[first]);
+    TRY(skv_tensor_destroy(table));
+    return any_failed ? fail_as_rank(job, first, status, message) : SKV_OK;
 }

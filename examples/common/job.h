@@ -16,6 +16,8 @@ struct job {
 
 /* Call job_finish() whatever the result. */
 skv_status job_start(struct job *job, const char *program, const char *store_type);
+skv_status job_start_with(struct job *job, const char *program, const char *store_type,
+                          const skv_store_options *store_options);
 
 /* Prints the message if `status` is a failure, destroys the runtime with its stores and tensors,
  * and returns the exit status. Memory that tensors wrapped may be freed afterwards. */
@@ -24,6 +26,14 @@ int job_finish(struct job *job, skv_status status);
 /* Fails on every rank if `status` is a failure on any. Follow whatever can fail on one rank alone
  * with this, or the others would wait for that rank. */
 skv_status job_agree(const struct job *job, skv_status status);
+
+/* As job_agree(), but every rank gets the same status and message: those of the failure with the
+ * least `position`, such as a line number, and among those of the lowest rank. */
+skv_status job_share_failure(const struct job *job, skv_status status, int64_t position);
+
+/* Gives every rank a new float64 vector of all ranks' values, in rank order. Counts may differ. */
+skv_status job_concatenate(const struct job *job, const double *values, size_t count,
+                           skv_tensor **all);
 
 /* Replace each value with its sum, or its maximum, over the ranks. */
 skv_status job_sum(const struct job *job, double *values, size_t count);

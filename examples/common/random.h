@@ -11,6 +11,13 @@ struct random {
 
 uint64_t random_next(struct random *random);
 
+/* A one-to-one mixing of the bits. */
+static inline uint64_t random_hash(uint64_t value)
+{
+    struct random random = {value};
+    return random_next(&random);
+}
+
 /* Uniform in [-limit, limit). */
 void random_fill(struct random *random, float *values, size_t count, float limit);
 

@@ -1,0 +1,19 @@
+/* Logistic regression on sparse data, on any number of ranks:
+ *
+ *     mpirun -n 2 linear --train a9a.train --test a9a.test
+ *
+ * sparse/trainer.c has the loop, and sparse/tables.c the pulls and pushes. */
+#include "examples/sparse/trainer.h"
+
+int main(int argc, char **argv)
+{
+    struct settings settings = {
+        .program = "linear",
+        .summary = "Trains logistic regression on sparse data. Use mpirun for several ranks.",
+        .forward = linear_forward,
+        .backward = linear_backward,
+        .weights = {.learning_rate = 0.1, .weight_decay = 0.1},
+    };
+    settings_parse(&settings, argc, argv);
+    return train_and_evaluate(&settings);
+}

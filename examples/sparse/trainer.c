@@ -1,0 +1,269 @@
+/* A step pulls the rows of its batch, computes their gradients and pushes them. Ranks may have
+ * different numbers of steps, or none: each ends its epoch with skv_leave(), and the others go on
+ * without it. The same loop serves dist_sync and dist_async. */
+#include "examples/sparse/trainer.h"
+
+#include "examples/common/random.h"
+#include "examples/common/timing.h"
+#include "examples/common/try.h"
+#include "examples/sparse/metrics.h"
+#include "examples/sparse/tables.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    MS_PER_PROGRESS_LINE = 5000
+};
+
+struct trainer {
+    const struct settings *settings;
+    struct job job;
+    struct data data;
+    struct tables tables;
+    size_t batch_size; /* on this rank */
+    size_t *order;     /* of this rank's examples, in the current pass over either set */
+    struct batch batch;
+    struct activations activations;
+    double *test_scores[2]; /* of this rank's negative and positive examples */
+    size_t test_counts[2];
+};
+
+struct result {
+    double log_loss;
+    double auc;
+    double step_ms;
+    uint32_t checksum;
+};
+
+static size_t smaller(size_t left, size_t right)
+{
+    return left < right ? left : right;
+}
+
+static skv_status allocate(struct trainer *trainer)
+{
+    const size_t ranks = (size_t)trainer->job.ranks;
+    const size_t train_count = trainer->data.train.count;
+    const size_t test_count = trainer->data.test.count;
+    const size_t most = train_count > test_count ? train_count : test_count;
+    trainer->batch_size = ((size_t)trainer->settings->batch + ranks - 1) / ranks;
+
+    /* One more of each, since calloc() may answer a request for nothing with null. */
+    const size_t examples = smaller(trainer->batch_size, most) + 1;
+    struct activations *activations = &trainer->activations;
+    activations->scores = calloc(examples, sizeof(float));
+    activations->deltas = calloc(examples, sizeof(float));
+    activations->factor_sums =
+        calloc(examples * (size_t)trainer->settings->factor_count + 1, sizeof(float));
+    trainer->order = calloc(most + 1, sizeof *trainer->order);
+    trainer->test_scores[false] = calloc(test_count + 1, sizeof(double));
+    trainer->test_scores[true] = calloc(test_count + 1, sizeof(double));
+    if (!activations->scores || !activations->deltas || !activations->factor_sums ||
+        !trainer->order || !trainer->test_scores[false] || !trainer->test_scores[true])
+        return skv_fail(SKV_ERR_NO_MEMORY, "no memory for the examples' scores");
+    return SKV_OK;
+}
+
+static void trainer_free(struct trainer *trainer)
+{
+    free(trainer->activations.scores);
+    free(trainer->activations.deltas);
+    free(trainer->activations.factor_sums);
+    free(trainer->order);
+    free(trainer->test_scores[false]);
+    free(trainer->test_scores[true]);
+    batch_free(&trainer->batch);
+    data_free(&trainer->data);
+}
+
+/* Scores the batch that starts at place `first` of the order. */
+static skv_status forward(struct trainer *trainer, const struct dataset *dataset, size_t first,
+                          struct parameters *parameters)
+{
+    struct batch *batch = &trainer->batch;
+    /* The last step's gradients are travelling meanwhile. */
+    TRY(batch_fill(batch, dataset, trainer->order + first,
+                   smaller(trainer->batch_size, dataset->count - first),
+                   trainer->data.positive_label));
+    TRY(tables_pull(&trainer->tables, batch, parameters));
+    trainer->settings->forward(batch, parameters, &trainer->activations);
+    for (size_t e = 0; e < batch->examples; e++)
+        if (!isfinite(trainer->activations.scores[e]))
+            return skv_fail(SKV_ERR_INVALID, "a score has overflowed; scale the features' values "
+                                             "down, or lower the learning rate");
+    return SKV_OK;
+}
+
+/* ---- Training ---- */
+
+static skv_status train_step(struct trainer *trainer, size_t first, double *loss)
+{
+    const struct batch *batch = &trainer->batch;
+    const struct activations *activations = &trainer->activations;
+    struct parameters parameters;
+    struct parameters gradients;
+    TRY(forward(trainer, &trainer->data.train, first, &parameters));
+    *loss += log_loss_backward(activations->scores, batch->positive, batch->examples,
+                               activations->deltas);
+    TRY(tables_open_gradients(&trainer->tables, batch, &gradients));
+    trainer->settings->backward(batch, &parameters, activations, &gradients);
+    return tables_push(&trainer->tables);
+}
+
+static void print_progress(const struct trainer *trainer, int64_t epoch, double share_done,
+                           double mean_loss)
+{
+    if (trainer->job.rank != 0)
+        return;
+    printf("epoch %" PRId64 "/%" PRId64 "  %3.0f%%  training loss %.4f\n", epoch,
+           trainer->settings->epochs, 100 * share_done, mean_loss);
+    fflush(stdout);
+}
+
+/* Within a long epoch rank 0 reports on its own part, since the others may have left. */
+static skv_status train_on_part(struct trainer *trainer, int64_t epoch, double *loss)
+{
+    const size_t count = trainer->data.train.count;
+    double last_line = wall_ms();
+    for (size_t done = 0; done < count;) {
+        TRY(train_step(trainer, done, loss));
+        done += trainer->batch.examples;
+        if (done < count && wall_ms() - last_line >= MS_PER_PROGRESS_LINE) {
+            print_progress(trainer, epoch, (double)done / (double)count, *loss / (double)done);
+            last_line = wall_ms();
+        }
+    }
+    return SKV_OK;
+}
+
+/* Lets the others finish their parts, even after a failure here. Then all fail, or none. */
+static skv_status leave_and_agree(const struct job *job, skv_status status)
+{
+    const skv_status left = skv_leave(job->store);
+    return job_share_failure(job, left != SKV_OK ? left : status, 0);
+}
+
+static skv_status train(struct trainer *trainer, struct result *result)
+{
+    const struct job *job = &trainer->job;
+    const struct settings *settings = trainer->settings;
+    const size_t count = trainer->data.train.count;
+    struct random random = {random_hash((uint64_t)settings->seed) + (uint64_t)job->rank};
+    const double start = wall_ms();
+    for (int64_t epoch = 1; epoch <= settings->epochs; epoch++) {
+        double loss = 0;
+        random_permutation(&random, trainer->order, count);
+        TRY(leave_and_agree(job, train_on_part(trainer, epoch, &loss)));
+        TRY(job_sum(job, &loss, 1));
+        print_progress(trainer, epoch, 1, loss / (double)trainer->data.train_examples);
+    }
+    const double elapsed = wall_ms() - start;
+    double steps_per_epoch = ceil((double)count / (double)trainer->batch_size);
+    TRY(job_max(job, &steps_per_epoch, 1));
+    result->step_ms = elapsed / (steps_per_epoch * (double)settings->epochs);
+    return SKV_OK;
+}
+
+/* ---- Evaluation ---- */
+
+/* A feature that training never met is pulled like any other, and has its initial row. */
+static skv_status score_test_part(struct trainer *trainer)
+{
+    const struct dataset *test = &trainer->data.test;
+    const struct batch *batch = &trainer->batch;
+    for (size_t i = 0; i < test->count; i++)
+        trainer->order[i] = i;
+    for (size_t done = 0; done < test->count; done += batch->examples) {
+        struct parameters parameters;
+        TRY(forward(trainer, test, done, &parameters));
+        for (size_t e = 0; e < batch->examples; e++) {
+            const bool positive = batch->positive[e];
+            trainer->test_scores[positive][trainer->test_counts[positive]++] =
+                trainer->activations.scores[e];
+        }
+    }
+    return SKV_OK;
+}
+
+/* AUC compares every pair of examples, so it needs all ranks' scores in one place. */
+static skv_status evaluate(struct trainer *trainer, struct result *result)
+{
+    const struct job *job = &trainer->job;
+    TRY(leave_and_agree(job, score_test_part(trainer)));
+    double *scores[2];
+    size_t counts[2];
+    double loss = 0;
+    for (int positive = 0; positive < 2; positive++) {
+        skv_tensor *all = NULL;
+        TRY(job_concatenate(job, trainer->test_scores[positive], trainer->test_counts[positive],
+                            &all));
+        scores[positive] = skv_tensor_data(all);
+        counts[positive] = (size_t)skv_tensor_elements(all);
+        for (size_t i = 0; i < counts[positive]; i++)
+            loss += log_loss(scores[positive][i], positive);
+    }
+    result->log_loss = loss / (double)trainer->data.test_examples;
+    result->auc = area_under_curve(scores[false], counts[false], scores[true], counts[true]);
+    return SKV_OK;
+}
+
+/* ---- The program ---- */
+
+static void print_plan(const struct trainer *trainer)
+{
+    const struct data *data = &trainer->data;
+    const struct job *job = &trainer->job;
+    if (!trainer->settings->source.train_path)
+        puts("no --train and --test: using a generated click log");
+    if (data->folded)
+        puts("indices of 2^53 and more are hashed to rows below 2^53");
+    printf("training on %" PRId64 " examples with %" PRId64 " features: batch %zu, %d rank%s, "
+           "store %s\n",
+           data->train_examples, data->features, trainer->batch_size * (size_t)job->ranks,
+           job->ranks, job->ranks > 1 ? "s" : "", skv_store_type(job->store));
+    fflush(stdout);
+}
+
+static void print_result(const struct trainer *trainer, const struct result *result)
+{
+    printf("tested on %" PRId64 " examples%s\n", trainer->data.test_examples,
+           isnan(result->auc) ? ", all of one class, so the AUC is undefined" : "");
+    printf("logloss=%.4f auc=%.4f step_ms=%.2f checksum=%08" PRIx32 "\n", result->log_loss,
+           result->auc, result->step_ms, result->checksum);
+}
+
+static skv_status run(struct trainer *trainer)
+{
+    const struct job *job = &trainer->job;
+    const struct settings *settings = trainer->settings;
+    TRY(data_load(job, &settings->source, &trainer->data));
+    TRY(job_share_failure(job, allocate(trainer), 0));
+    TRY(tables_create(&trainer->tables, job, settings, trainer->data.features));
+    if (job->rank == 0)
+        print_plan(trainer);
+
+    struct result result = {0};
+    TRY(train(trainer, &result));
+    TRY(evaluate(trainer, &result));
+    TRY(leave_and_agree(job, job->rank == 0 ? tables_checksum(&trainer->tables, &result.checksum)
+                                            : SKV_OK));
+    if (job->rank == 0)
+        print_result(trainer, &result);
+    return SKV_OK;
+}
+
+int train_and_evaluate(const struct settings *settings)
+{
+    struct trainer trainer = {.settings = settings};
+    const skv_store_options options = {.size = sizeof options,
+                                       .max_staleness = settings->max_staleness};
+    skv_status status = job_start_with(&trainer.job, settings->program, settings->store, &options);
+    if (status == SKV_OK)
+        status = run(&trainer);
+    const int exit_status = job_finish(&trainer.job, status);
+    trainer_free(&trainer);
+    return exit_status;
+}
