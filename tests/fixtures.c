@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 const char *const store_types[3] = {"local", "device", "dist_sync"};
 const skv_dtype all_dtypes[6] = {SKV_FLOAT32,  SKV_FLOAT64, SKV_FLOAT16,
@@ -58,6 +59,13 @@ void *allocate(size_t bytes)
     return memory;
 }
 
+long peak_resident_kib(void)
+{
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_maxrss;
+}
+
 struct array array_of(const skv_tensor *tensor)
 {
     return (struct array){skv_tensor_data(tensor), skv_tensor_dtype(tensor),
@@ -92,8 +100,8 @@ skv_tensor *new_filled(skv_runtime *runtime, int64_t elements, double number)
     return tensor;
 }
 
-static void check_element(struct place place, struct array array, size_t index, double expected,
-                          double tolerance)
+void check_element(struct place place, struct array array, size_t index, double expected,
+                   double tolerance)
 {
     double actual = get_real(array, index);
     if (actual != expected && !(fabs(actual - expected) <= tolerance))

@@ -22,6 +22,7 @@ void forget_failures(skv_runtime *runtime);
 
 /* Zeroed memory; never null. */
 void *allocate(size_t bytes);
+long peak_resident_kib(void);
 
 /* ---- Tensors ---- */
 
@@ -46,6 +47,8 @@ struct array array_of(const skv_tensor *tensor);
 #define PULLS(runtime, store, key, ...) HOLDS(pulled(runtime, store, key), __VA_ARGS__)
 #define PULLS_ABOUT(runtime, store, key, ...) HOLDS_ABOUT(pulled(runtime, store, key), __VA_ARGS__)
 
+void check_element(struct place place, struct array array, size_t index, double expected,
+                   double tolerance);
 void check_holds(struct place place, skv_tensor *tensor, double tolerance, size_t count,
                  const double *numbers);
 void check_holds_only(struct place place, skv_tensor *tensor, double number);

@@ -2,16 +2,22 @@
 
 interface_tests = \
 	tests/test_arguments \
+	tests/test_async \
 	tests/test_dense \
 	tests/test_distributed \
 	tests/test_failures \
 	tests/test_guest \
+	tests/test_initializers \
 	tests/test_keys \
+	tests/test_leave \
 	tests/test_lost_ranks \
 	tests/test_mismatch \
 	tests/test_options \
 	tests/test_property \
 	tests/test_scheduling \
+	tests/test_sparse \
+	tests/test_sparse_costs \
+	tests/test_sparse_errors \
 	tests/test_starpu \
 	tests/test_tasks \
 	tests/test_tensors \
@@ -28,6 +34,8 @@ TESTS += $(interface_tests)
 endif
 
 tests_libharness_la_SOURCES = \
+	tests/counters.c \
+	tests/counters.h \
 	tests/fixtures.c \
 	tests/fixtures.h \
 	tests/harness.c \
@@ -35,30 +43,44 @@ tests_libharness_la_SOURCES = \
 	tests/launcher.c \
 	tests/numbers.c \
 	tests/numbers.h \
-	tests/random.h
+	tests/random.h \
+	tests/sparse_fixtures.c \
+	tests/sparse_fixtures.h
 tests_libharness_la_LIBADD = libstarkv.la $(CUNIT_LIBS) -lm
 
 tests_test_property_SOURCES = \
+	tests/generator.h \
 	tests/model.c \
 	tests/model.h \
+	tests/model_key.c \
+	tests/model_key.h \
+	tests/model_rows.c \
+	tests/model_rows.h \
 	tests/program.c \
 	tests/program.h \
 	tests/program_order.c \
 	tests/program_print.c \
+	tests/program_rules.c \
 	tests/test_property.c
 
 tests_test_arguments_LDADD = tests/libharness.la
+tests_test_async_LDADD = tests/libharness.la
 tests_test_dense_LDADD = tests/libharness.la
 tests_test_distributed_LDADD = tests/libharness.la
 tests_test_failures_LDADD = tests/libharness.la
 tests_test_guest_LDADD = tests/libharness.la
+tests_test_initializers_LDADD = tests/libharness.la
 tests_test_keys_LDADD = tests/libharness.la
+tests_test_leave_LDADD = tests/libharness.la
 tests_test_lost_ranks_LDADD = tests/libharness.la
 tests_test_mismatch_LDADD = tests/libharness.la
 tests_test_mpi_LDADD = tests/libharness.la $(MPI_LIBS)
 tests_test_options_LDADD = tests/libharness.la
 tests_test_property_LDADD = tests/libharness.la
 tests_test_scheduling_LDADD = tests/libharness.la
+tests_test_sparse_LDADD = tests/libharness.la
+tests_test_sparse_costs_LDADD = tests/libharness.la
+tests_test_sparse_errors_LDADD = tests/libharness.la
 tests_test_starpu_LDADD = tests/libharness.la $(STARPU_LIBS)
 tests_test_tasks_LDADD = tests/libharness.la
 tests_test_tensors_LDADD = tests/libharness.la

@@ -6,21 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* An array whose `data` is null is absent. */
-struct key {
-    struct array value;
-    struct array momentum;
-    struct array step_total;
-    struct rule own_rule;
-};
-
 struct model {
     const struct program *program;
+    const struct array *initial_values;
     int next_operation;
     int step_start; /* the number of the open step's OP_BEGIN, or -1 */
     struct rule store_rule;
     struct key keys[KEYS];
-    struct array tensors[MAX_RANKS][TENSORS];
+    struct rows tensors[MAX_RANKS][TENSORS];
 };
 
 /* ---- The caller's own computations ---- */
@@ -34,7 +27,7 @@ static double random_real(struct random *random)
     return ldexp(unit, RANDOM_ITEM(random, exponents));
 }
 
-void fill_randomly(struct array array, uint64_t seed)
+static void fill_randomly(struct array array, uint64_t seed)
 {
     struct random random = {seed};
     for (size_t i = 0; i < array.count; i++) {
@@ -47,9 +40,36 @@ void fill_randomly(struct array array, uint64_t seed)
     }
 }
 
-void fill_initially(struct array array, const struct program *program, int rank, int tensor)
+/* Draws from a range of random width, so that some lists repeat ids a lot. */
+static void fill_with_ids(struct array ids, int height, struct random *random)
 {
-    fill_randomly(array, (program->seed * MAX_RANKS + (uint64_t)rank) * TENSORS + (uint64_t)tensor);
+    if (ids.count == 0)
+        return;
+    int width = 1 + random_below(random, height);
+    int first = random_below(random, height);
+    for (size_t i = 0; i < ids.count; i++)
+        set_integer(ids, i, (first + random_below(random, width)) % height);
+}
+
+struct rows random_contents(const struct layout *layout, uint64_t seed)
+{
+    struct random random = {seed};
+    int height = (int)layout->shape[0];
+    int most = one_in(&random, 3) && height > 2 ? 3 : 2 * height;
+    struct rows rows = new_rows(layout, (size_t)random_below(&random, most + 1));
+    if (layout->holds_ids)
+        fill_with_ids(rows.elements, height, &random);
+    else
+        fill_randomly(rows.elements, random_bits(&random));
+    if (layout->sparse)
+        fill_with_ids((struct array){rows.ids, SKV_INT64, rows.count}, height, &random);
+    return rows;
+}
+
+struct rows initial_contents(const struct program *program, int rank, int tensor)
+{
+    uint64_t seed = (program->seed * MAX_RANKS + (uint64_t)rank) * TENSORS + (uint64_t)tensor;
+    return random_contents(&program->tensors[tensor], seed);
 }
 
 void mix_arrays(struct array target, struct array source)
@@ -74,99 +94,50 @@ void apply_updater(struct array value, struct array gradient, int64_t offset, in
     add_array(value, gradient);
 }
 
-/* ---- Sums and updates ---- */
+/* ---- Operations ---- */
 
-static struct array new_array(skv_dtype dtype, size_t count)
+static struct table round_total(const struct model *model, const struct operation *push, int key)
 {
-    return (struct array){allocate(count * element_bytes(dtype)), dtype, count};
-}
-
-static void discard(struct array *array)
-{
-    free(array->data);
-    array->data = NULL;
-}
-
-/* A sum starts from its first term and not from zero, which would lose the sign of -0. */
-static void accumulate(struct array *sum, struct array term)
-{
-    if (!term.data)
-        return;
-    if (sum->data) {
-        add_array(*sum, term);
-    } else {
-        *sum = new_array(sum_type(term.dtype), term.count);
-        convert_array(*sum, term);
-    }
-}
-
-static struct array round_total(const struct model *model, const struct operation *push, int key)
-{
-    struct array total = {0};
+    struct table total = {0};
     for (int rank = 0; rank < model->program->ranks; rank++) {
         const struct list *values = &push->calls[rank].values;
-        struct array rank_sum = {0};
+        struct table rank_sum = {0};
         for (int i = 0; i < values->count; i++)
             if (values->items[i].key == key && values->items[i].tensor != NO_GRADIENT)
-                accumulate(&rank_sum, model->tensors[rank][values->items[i].tensor]);
-        accumulate(&total, rank_sum);
-        discard(&rank_sum);
+                add_rows(&rank_sum, model->tensors[rank][values->items[i].tensor]);
+        add_table(&total, rank_sum);
+        discard_table(&rank_sum);
     }
     return total;
 }
 
-static void apply_sgd(struct key *key, struct array total, const skv_optimizer *sgd)
+static void update(const struct model *model, struct key *key, struct table total)
 {
-    skv_dtype type = total.dtype;
-    double rate = round_to(type, sgd->learning_rate);
-    double scale = sgd->gradient_scale == 0 ? 1 : round_to(type, sgd->gradient_scale);
-    double decay = round_to(type, sgd->weight_decay);
-    double momentum = round_to(type, sgd->momentum);
-    if (!key->momentum.data)
-        key->momentum = new_array(type, total.count);
-    for (size_t i = 0; i < total.count; i++) {
-        double weight = get_real(key->value, i);
-        double gradient = get_real(total, i);
-        if (scale != 1)
-            gradient = round_to(type, scale * gradient);
-        if (decay != 0)
-            gradient = round_to(type, gradient + round_to(type, decay * weight));
-        if (momentum != 0) {
-            double carried = round_to(type, momentum * get_real(key->momentum, i));
-            gradient = round_to(type, carried + gradient);
-            set_real(key->momentum, i, gradient);
-        }
-        set_real(key->value, i, round_to(type, weight - round_to(type, rate * gradient)));
-    }
+    apply_total(key, key->own_rule.kind != RULE_NONE ? &key->own_rule : &model->store_rule, total);
 }
 
-static void update(const struct model *model, struct key *key, struct array total)
+static void set_tensor(struct model *model, int rank, int tensor, struct rows contents)
 {
-    const struct rule *rule = key->own_rule.kind != RULE_NONE ? &key->own_rule : &model->store_rule;
-    if (!total.data)
-        return;
-    if (rule->kind == RULE_OPTIMIZER) {
-        apply_sgd(key, total, &rule->optimizer);
-    } else if (rule->kind == RULE_UPDATER) {
-        struct array widened = new_array(total.dtype, total.count);
-        convert_array(widened, key->value);
-        apply_updater(widened, total, 0, rule->factor);
-        convert_array(key->value, widened);
-        discard(&widened);
-    } else {
-        convert_array(key->value, total);
-    }
+    discard_rows(&model->tensors[rank][tensor]);
+    model->tensors[rank][tensor] = contents;
 }
 
-/* ---- Operations ---- */
-
+/* All ids are read before any output is written. */
 static void write_outputs(struct model *model, const struct operation *operation)
 {
     for (int rank = 0; rank < model->program->ranks; rank++) {
-        const struct list *outs = &operation->calls[rank].outs;
-        for (int i = 0; i < outs->count; i++)
-            convert_array(model->tensors[rank][outs->items[i].tensor],
-                          model->keys[outs->items[i].key].value);
+        const struct call *call = &operation->calls[rank];
+        int count = call->outs.count;
+        struct rows results[MAX_ITEMS];
+        for (int i = 0; i < count; i++) {
+            struct table value = model->keys[call->outs.items[i].key].value;
+            const struct layout *layout = &model->program->tensors[call->outs.items[i].tensor];
+            results[i] = operation->kind == OP_ROW_PULL
+                             ? gather_rows(value, model->tensors[rank][call->ids[i]], layout)
+                             : read_table(value, layout);
+        }
+        for (int i = 0; i < count; i++)
+            set_tensor(model, rank, call->outs.items[i].tensor, results[i]);
     }
 }
 
@@ -174,31 +145,26 @@ static void store_root_values(struct model *model, const struct operation *opera
 {
     const struct list *values = &operation->calls[operation->root].values;
     for (int i = 0; i < values->count; i++) {
-        struct array source = model->tensors[operation->root][values->items[i].tensor];
+        int tensor = values->items[i].tensor;
         struct key *key = &model->keys[values->items[i].key];
-        if (!key->value.data)
-            key->value = new_array(source.dtype, source.count);
-        convert_array(key->value, source);
+        if (!key->value.elements.data)
+            create_key(key, &model->program->tensors[tensor],
+                       model->initial_values[model->next_operation]);
+        struct table value = table_of(model->tensors[operation->root][tensor]);
+        replace_value(key, value);
+        discard_table(&value);
     }
-}
-
-static void delete_key(struct key *key)
-{
-    discard(&key->value);
-    discard(&key->momentum);
-    discard(&key->step_total);
-    key->own_rule.kind = RULE_NONE;
 }
 
 static void push(struct model *model, const struct operation *operation)
 {
     for (int key = 0; key < KEYS; key++) {
-        struct array total = round_total(model, operation, key);
+        struct table total = round_total(model, operation, key);
         if (model->step_start >= 0)
-            accumulate(&model->keys[key].step_total, total);
+            add_table(&model->keys[key].step_total, total);
         else
             update(model, &model->keys[key], total);
-        discard(&total);
+        discard_table(&total);
     }
     if (model->step_start < 0)
         write_outputs(model, operation);
@@ -209,7 +175,7 @@ static void commit(struct model *model, bool skip)
     for (int key = 0; key < KEYS; key++) {
         if (!skip)
             update(model, &model->keys[key], model->keys[key].step_total);
-        discard(&model->keys[key].step_total);
+        discard_table(&model->keys[key].step_total);
     }
     for (int i = model->step_start; i < model->next_operation; i++) {
         const struct operation *held = &model->program->operations[i];
@@ -230,18 +196,25 @@ static void set_rule(struct model *model, const struct operation *operation)
     for (int key = 0; key < KEYS; key++)
         if (key == operation->key ||
             (operation->key == WHOLE_STORE && model->keys[key].own_rule.kind == RULE_NONE))
-            discard(&model->keys[key].momentum);
+            reset_optimizer_state(&model->keys[key]);
 }
 
 static void change_tensors(struct model *model, const struct operation *operation)
 {
     for (int rank = 0; rank < model->program->ranks; rank++) {
         const struct call *call = &operation->calls[rank];
-        struct array *tensors = model->tensors[rank];
-        if (operation->kind == OP_MIX_TASK)
-            mix_arrays(tensors[call->target], tensors[call->source]);
-        else
-            fill_randomly(tensors[call->target], call->seed);
+        const struct layout *layout = &model->program->tensors[call->target];
+        const struct rows *tensors = model->tensors[rank];
+        if (operation->kind == OP_MIX_TASK) {
+            mix_arrays(tensors[call->target].elements, tensors[call->source].elements);
+        } else if (operation->kind == OP_RETAIN) {
+            struct table source = table_of(tensors[call->source]);
+            set_tensor(model, rank, call->target,
+                       gather_rows(source, tensors[call->ids[0]], layout));
+            discard_table(&source);
+        } else {
+            set_tensor(model, rank, call->target, random_contents(layout, call->seed));
+        }
     }
 }
 
@@ -261,6 +234,7 @@ static void run_operation(struct model *model, const struct operation *operation
         push(model, operation);
         break;
     case OP_PULL:
+    case OP_ROW_PULL:
         write_outputs(model, operation);
         break;
     case OP_SET_RULE:
@@ -280,6 +254,7 @@ static void run_operation(struct model *model, const struct operation *operation
         break;
     case OP_FILL_TASK:
     case OP_MIX_TASK:
+    case OP_RETAIN:
     case OP_WRITE:
         change_tensors(model, operation);
         break;
@@ -300,18 +275,15 @@ void model_run_until(struct model *model, int end)
     }
 }
 
-struct model *model_create(const struct program *program)
+struct model *model_create(const struct program *program, const struct array *initial_values)
 {
     struct model *model = allocate(sizeof *model);
     model->program = program;
+    model->initial_values = initial_values;
     model->step_start = -1;
-    for (int rank = 0; rank < program->ranks; rank++) {
-        for (int tensor = 0; tensor < TENSORS; tensor++) {
-            const struct layout *layout = &program->tensors[tensor];
-            model->tensors[rank][tensor] = new_array(layout->dtype, layout->elements);
-            fill_initially(model->tensors[rank][tensor], program, rank, tensor);
-        }
-    }
+    for (int rank = 0; rank < program->ranks; rank++)
+        for (int tensor = 0; tensor < TENSORS; tensor++)
+            model->tensors[rank][tensor] = initial_contents(program, rank, tensor);
     return model;
 }
 
@@ -321,16 +293,16 @@ void model_destroy(struct model *model)
         delete_key(&model->keys[key]);
     for (int rank = 0; rank < model->program->ranks; rank++)
         for (int tensor = 0; tensor < TENSORS; tensor++)
-            discard(&model->tensors[rank][tensor]);
+            discard_rows(&model->tensors[rank][tensor]);
     free(model);
 }
 
-struct array model_tensor(const struct model *model, int rank, int tensor)
+struct rows model_tensor(const struct model *model, int rank, int tensor)
 {
     return model->tensors[rank][tensor];
 }
 
-struct array model_key(const struct model *model, int key)
+const struct key *model_key(const struct model *model, int key)
 {
-    return model->keys[key].value;
+    return model->keys[key].value.elements.data ? &model->keys[key] : NULL;
 }

@@ -2,24 +2,27 @@
 #ifndef SKV_TESTS_MODEL_H
 #define SKV_TESTS_MODEL_H
 
-#include "program.h"
+#include "model_key.h"
 
 struct model;
 
-struct model *model_create(const struct program *program);
+/* `initial_values[i]` is the whole untouched key, if operation i names an initializer. The array
+ * must outlive the model. */
+struct model *model_create(const struct program *program, const struct array *initial_values);
 void model_destroy(struct model *model);
 
 /* Runs the operations before number `end` that have not run yet. */
 void model_run_until(struct model *model, int end);
 
-struct array model_tensor(const struct model *model, int rank, int tensor);
-/* `data` is null if there is no such key. */
-struct array model_key(const struct model *model, int key);
+struct rows model_tensor(const struct model *model, int rank, int tensor);
+/* Null if there is no such key. */
+const struct key *model_key(const struct model *model, int key);
 
 /* ---- The caller's own computations, the same for the model and for the library ---- */
 
-void fill_initially(struct array array, const struct program *program, int rank, int tensor);
-void fill_randomly(struct array array, uint64_t seed);
+/* Ids are in no order and may repeat. Discard the results. */
+struct rows initial_contents(const struct program *program, int rank, int tensor);
+struct rows random_contents(const struct layout *layout, uint64_t seed);
 /* The two may be one array. */
 void mix_arrays(struct array target, struct array source);
 /* Depends on each element's place in the key, which is `offset` for the first. */

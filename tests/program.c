@@ -1,24 +1,7 @@
-#include "program.h"
-
 #include "fixtures.h"
-#include "random.h"
+#include "generator.h"
 
 #include <limits.h>
-
-/* What the generator must know in order to write valid calls only. */
-struct generator {
-    struct random random;
-    struct program *program;
-    size_t largest_key_bytes;
-    bool in_step;
-    struct rule store_rule;
-    struct key_state {
-        bool exists;
-        bool in_step;
-        int like_tensor;
-        struct rule own_rule;
-    } keys[KEYS];
-};
 
 /* ---- Shapes and sizes ---- */
 
@@ -26,24 +9,47 @@ static struct layout choose_shape(struct random *random, bool large)
 {
     static const int small_extents[] = {40, 9, 5};
     static const int large_extents[] = {40000, 200, 34};
-    struct layout layout = {.ndim = 1 + random_below(random, 3), .elements = 1};
+    struct layout layout = {.ndim = 1 + random_below(random, 3), .row_length = 1};
     int limit = large ? large_extents[layout.ndim - 1] : small_extents[layout.ndim - 1];
     for (int i = 0; i < layout.ndim; i++) {
         layout.shape[i] = (large ? limit / 2 : 1) + random_below(random, limit);
         if (one_in(random, 30))
             layout.shape[i] = 0;
-        layout.elements *= (size_t)layout.shape[i];
+        if (i > 0)
+            layout.row_length *= (size_t)layout.shape[i];
     }
+    layout.elements = (size_t)layout.shape[0] * layout.row_length;
     return layout;
+}
+
+static int id_list_for(int tensor)
+{
+    return DATA_TENSORS + tensor / TENSORS_PER_SHAPE;
+}
+
+static struct layout choose_id_list(struct random *random, int64_t count)
+{
+    return (struct layout){.dtype = one_in(random, 2) ? SKV_INT32 : SKV_INT64,
+                           .ndim = 1,
+                           .shape = {count},
+                           .elements = (size_t)count,
+                           .row_length = 1,
+                           .holds_ids = true};
 }
 
 static void choose_tensors(struct generator *generator)
 {
     struct random *random = &generator->random;
     struct layout layout = {0};
-    for (int tensor = 0; tensor < TENSORS; tensor++) {
-        if (tensor % TENSORS_PER_SHAPE == 0)
+    int sparse_quarters = 0;
+    for (int tensor = 0; tensor < DATA_TENSORS; tensor++) {
+        if (tensor % TENSORS_PER_SHAPE == 0) {
             layout = choose_shape(random, tensor == 0 && one_in(random, 6));
+            sparse_quarters = random_below(random, 4);
+            generator->program->tensors[id_list_for(tensor)] =
+                choose_id_list(random, layout.shape[0]);
+        }
+        layout.sparse = random_below(random, 4) < sparse_quarters;
         if (tensor % TENSORS_PER_DTYPE == 0)
             layout.dtype = RANDOM_ITEM(random, all_dtypes);
         generator->program->tensors[tensor] = layout;
@@ -69,6 +75,27 @@ static int tensor_in_group(struct generator *generator, int member, int group_si
     return member - member % group_size + random_below(&generator->random, group_size);
 }
 
+static bool is_sparse(const struct generator *generator, int tensor)
+{
+    return generator->program->tensors[tensor].sparse;
+}
+
+static int tensor_of_same_kind(struct generator *generator, int member)
+{
+    int tensor;
+    do
+        tensor = tensor_in_group(generator, member, TENSORS_PER_DTYPE);
+    while (is_sparse(generator, tensor) != is_sparse(generator, member));
+    return tensor;
+}
+
+/* A look-up needs a known number of ids, which only the dense lists have. */
+static int choose_ids(struct generator *generator, int out)
+{
+    int other = tensor_in_group(generator, out, TENSORS_PER_SHAPE);
+    return is_sparse(generator, out) && is_sparse(generator, other) ? other : id_list_for(out);
+}
+
 static int choose_value(struct generator *generator, int key)
 {
     return tensor_in_group(generator, generator->keys[key].like_tensor, TENSORS_PER_DTYPE);
@@ -79,14 +106,7 @@ static int choose_output(struct generator *generator, int key)
     return tensor_in_group(generator, generator->keys[key].like_tensor, TENSORS_PER_SHAPE);
 }
 
-enum key_filter {
-    EXISTING,
-    MISSING,
-    ANY
-};
-
-/* From one to `most` different keys, or none if there is no such key. */
-static int choose_keys(struct generator *generator, enum key_filter filter, int most, int *keys)
+int choose_keys(struct generator *generator, enum key_filter filter, int most, int *keys)
 {
     int order[KEYS];
     random_order(&generator->random, order, KEYS);
@@ -128,21 +148,31 @@ static void choose_outputs(struct generator *generator, struct call *call, const
         add_output(generator, call, other_key);
 }
 
+static int choose_like_tensor(struct generator *generator, int key)
+{
+    int shape = generator->program->keys_keep_shapes ? key % SHAPES
+                                                     : random_below(&generator->random, SHAPES);
+    return tensor_in_group(generator, shape * TENSORS_PER_SHAPE, TENSORS_PER_SHAPE);
+}
+
 /* Creates the keys that are missing. */
 static void choose_one_value_each(struct generator *generator, struct operation *operation,
                                   const int *keys, int key_count)
 {
     for (int i = 0; i < key_count; i++) {
-        if (!generator->keys[keys[i]].exists)
-            generator->keys[keys[i]] = (struct key_state){
-                .exists = true, .like_tensor = random_below(&generator->random, TENSORS)};
+        struct key_state *key = &generator->keys[keys[i]];
+        bool is_new = !key->exists;
+        if (is_new)
+            *key = (struct key_state){.exists = true,
+                                      .like_tensor = choose_like_tensor(generator, keys[i])};
         for (int rank = 0; rank < generator->program->ranks; rank++)
             insert_anywhere(generator, &operation->calls[rank].values, keys[i],
-                            choose_value(generator, keys[i]));
+                            is_new ? tensor_of_same_kind(generator, key->like_tensor)
+                                   : choose_value(generator, keys[i]));
     }
 }
 
-static bool is_integer_key(const struct generator *generator, int key)
+bool is_integer_key(const struct generator *generator, int key)
 {
     return is_integer_type(generator->program->tensors[generator->keys[key].like_tensor].dtype);
 }
@@ -152,9 +182,17 @@ static bool is_integer_key(const struct generator *generator, int key)
 static bool generate_init(struct generator *generator, struct operation *operation)
 {
     int keys[KEYS];
-    int key_count = choose_keys(generator, MISSING, 3, keys);
+    int key_count = choose_keys(generator, MISSING, generator->has_initializers ? 1 : 3, keys);
     choose_one_value_each(generator, operation, keys, key_count);
-    operation->slice_bytes = one_in(&generator->random, 2) ? choose_slice_bytes(generator) : 0;
+    skv_key_options *options = &operation->key_options;
+    options->size = sizeof *options;
+    options->slice_bytes = one_in(&generator->random, 2) ? choose_slice_bytes(generator) : 0;
+    if (generator->has_initializers && key_count > 0 && !is_integer_key(generator, keys[0]) &&
+        is_sparse(generator, generator->keys[keys[0]].like_tensor)) {
+        options->initializer = one_in(&generator->random, 2) ? SKV_INIT_UNIFORM : SKV_INIT_NORMAL;
+        options->seed = random_bits(&generator->random);
+        options->scale = 0.5;
+    }
     return key_count > 0;
 }
 
@@ -172,6 +210,8 @@ static bool refuses_pushes(const struct generator *generator, int key)
     const struct rule *rule = &generator->keys[key].own_rule;
     if (rule->kind == RULE_NONE)
         rule = &generator->store_rule;
+    if (rule->kind == RULE_NONE)
+        return generator->program->asynchronous;
     return rule->kind == RULE_OPTIMIZER && is_integer_key(generator, key);
 }
 
@@ -201,8 +241,11 @@ static bool generate_push(struct generator *generator, struct operation *operati
         operation->refused |= refuses_pushes(generator, keys[i]);
     if (key_count == 0 || (operation->refused && !one_in(&generator->random, 4)))
         return false;
+    int lone_pusher = random_below(&generator->random, generator->program->ranks);
     for (int rank = 0; rank < generator->program->ranks; rank++) {
         struct call *call = &operation->calls[rank];
+        if (generator->program->asynchronous && rank != lone_pusher && !operation->refused)
+            continue;
         choose_push_call(generator, call, keys, key_count, !operation->refused);
         if (!generator->in_step || operation->refused)
             continue;
@@ -221,6 +264,46 @@ static bool generate_pull(struct generator *generator, struct operation *operati
         int key_count = choose_keys(generator, EXISTING, 2, keys);
         if (!one_in(&generator->random, 5))
             choose_outputs(generator, &operation->calls[rank], keys, key_count, false);
+    }
+    return true;
+}
+
+static bool writes_ids_of_another_fetch(const struct call *call)
+{
+    const struct item *outs = call->outs.items;
+    for (int i = 0; i < call->outs.count; i++)
+        for (int j = 0; j < call->outs.count; j++)
+            if (outs[i].tensor == call->ids[j] &&
+                (outs[i].key != outs[j].key || call->ids[i] != call->ids[j]))
+                return true;
+    return false;
+}
+
+static bool generate_row_pull(struct generator *generator, struct operation *operation)
+{
+    for (int rank = 0; rank < generator->program->ranks; rank++) {
+        struct call *call = &operation->calls[rank];
+        int keys[KEYS];
+        int key_count = choose_keys(generator, EXISTING, 2, keys);
+        choose_outputs(generator, call, keys, key_count, false);
+        call->one_id_list = one_in(&generator->random, 2);
+        for (int i = 0; i < call->outs.count; i++) {
+            call->ids[i] = choose_ids(generator, call->outs.items[i].tensor);
+            call->one_id_list &= call->ids[i] == call->ids[0];
+        }
+        if (writes_ids_of_another_fetch(call))
+            call->outs.count = 1;
+    }
+    return true;
+}
+
+static bool generate_retain(struct generator *generator, struct operation *operation)
+{
+    for (int rank = 0; rank < generator->program->ranks; rank++) {
+        struct call *call = &operation->calls[rank];
+        call->source = random_below(&generator->random, DATA_TENSORS);
+        call->target = tensor_in_group(generator, call->source, TENSORS_PER_SHAPE);
+        call->ids[0] = choose_ids(generator, call->target);
     }
     return true;
 }
@@ -247,66 +330,13 @@ static bool generate_overwrite(struct generator *generator, struct operation *op
     return true;
 }
 
-static skv_optimizer choose_sgd(struct random *random)
-{
-    static const double rates[] = {0.1, 0.01, 0.37, 1};
-    static const double scales[] = {0, 1, 0.5, 1.0 / 3};
-    static const double decays[] = {0, 0, 1e-4, 0.3};
-    static const double momenta[] = {0, 0.9, 0.9, 0.25};
-    skv_optimizer sgd = skv_sgd(RANDOM_ITEM(random, rates));
-    sgd.gradient_scale = RANDOM_ITEM(random, scales);
-    sgd.weight_decay = RANDOM_ITEM(random, decays);
-    sgd.momentum = RANDOM_ITEM(random, momenta);
-    return sgd;
-}
-
-/* The rule of the store or of some key, which `operation` then names. */
-static struct rule *choose_rule_holder(struct generator *generator, struct operation *operation)
-{
-    if (one_in(&generator->random, 2) && choose_keys(generator, EXISTING, 1, &operation->key))
-        return &generator->keys[operation->key].own_rule;
-    return &generator->store_rule;
-}
-
-static bool generate_set_rule(struct generator *generator, struct operation *operation)
-{
-    /* The commit must not find an optimizer on an integer key. */
-    for (int key = 0; key < KEYS; key++)
-        if (generator->keys[key].in_step && is_integer_key(generator, key))
-            return false;
-    struct rule *current = choose_rule_holder(generator, operation);
-    struct rule *rule = &operation->rule;
-    int choice = random_below(&generator->random, 5);
-    rule->kind = choice < 3 ? RULE_OPTIMIZER : choice == 3 ? RULE_UPDATER : RULE_NONE;
-    rule->optimizer = choose_sgd(&generator->random);
-    rule->factor = 1 + random_below(&generator->random, 3);
-    if (rule->kind == RULE_NONE && current->kind == RULE_NONE)
-        return false;
-    if (rule->kind == RULE_OPTIMIZER && operation->key != WHOLE_STORE &&
-        is_integer_key(generator, operation->key))
-        return false;
-    *current = *rule;
-    return true;
-}
-
-static bool generate_hyperparameters(struct generator *generator, struct operation *operation)
-{
-    operation->rule.optimizer = choose_sgd(&generator->random);
-    return choose_rule_holder(generator, operation)->kind == RULE_OPTIMIZER;
-}
-
-static bool generate_learning_rate(struct generator *generator, struct operation *operation)
-{
-    operation->rule.optimizer = choose_sgd(&generator->random);
-    return generator->store_rule.kind == RULE_OPTIMIZER;
-}
-
 static bool generate_begin(struct generator *generator, struct operation *operation)
 {
     (void)operation;
-    bool possible = !generator->in_step;
+    if (generator->in_step || generator->program->asynchronous)
+        return false;
     generator->in_step = true;
-    return possible;
+    return true;
 }
 
 static bool generate_commit(struct generator *generator, struct operation *operation)
@@ -321,10 +351,19 @@ static bool generate_commit(struct generator *generator, struct operation *opera
 
 static bool generate_tensor_access(struct generator *generator, struct operation *operation)
 {
+    for (int rank = 0; rank < generator->program->ranks; rank++)
+        operation->calls[rank].target = random_below(&generator->random, TENSORS);
+    return true;
+}
+
+static bool generate_mix(struct generator *generator, struct operation *operation)
+{
     for (int rank = 0; rank < generator->program->ranks; rank++) {
         struct call *call = &operation->calls[rank];
-        call->target = random_below(&generator->random, TENSORS);
-        call->source = tensor_in_group(generator, call->target, TENSORS_PER_DTYPE);
+        call->target = random_below(&generator->random, DATA_TENSORS);
+        call->source = tensor_of_same_kind(generator, call->target);
+        if (is_sparse(generator, call->target))
+            return false;
     }
     return true;
 }
@@ -352,6 +391,8 @@ static const struct recipe {
     [OP_DELETE] = {4, generate_delete},
     [OP_PUSH] = {60, generate_push},
     [OP_PULL] = {14, generate_pull},
+    [OP_ROW_PULL] = {16, generate_row_pull},
+    [OP_RETAIN] = {6, generate_retain},
     [OP_BROADCAST] = {6, generate_broadcast},
     [OP_OVERWRITE] = {4, generate_overwrite},
     [OP_SET_RULE] = {7, generate_set_rule},
@@ -359,8 +400,8 @@ static const struct recipe {
     [OP_SET_LEARNING_RATE] = {3, generate_learning_rate},
     [OP_BEGIN] = {5, generate_begin},
     [OP_COMMIT] = {12, generate_commit},
-    [OP_FILL_TASK] = {14, generate_tensor_access},
-    [OP_MIX_TASK] = {10, generate_tensor_access},
+    [OP_FILL_TASK] = {20, generate_tensor_access},
+    [OP_MIX_TASK] = {14, generate_mix},
     [OP_READ] = {8, generate_tensor_access},
     [OP_WRITE] = {4, generate_tensor_access},
     [OP_WAIT] = {1, NULL},
@@ -393,12 +434,15 @@ static void try_to_append(struct generator *generator, enum operation_kind kind)
         program->count++;
 }
 
-struct program *generate_program(uint64_t seed, int ranks)
+struct program *generate_program(uint64_t seed, int ranks, bool asynchronous)
 {
     struct program *program = allocate(sizeof *program);
     struct generator generator = {.random = {seed}, .program = program};
     program->seed = seed;
     program->ranks = ranks;
+    program->asynchronous = asynchronous;
+    program->keys_keep_shapes = one_in(&generator.random, 2);
+    generator.has_initializers = one_in(&generator.random, 2);
     choose_tensors(&generator);
     program->slice_bytes = choose_slice_bytes(&generator);
     program->schedule = choose_schedule(&generator.random);
@@ -406,6 +450,8 @@ struct program *generate_program(uint64_t seed, int ranks)
         program->workers[rank] = 1 + random_below(&generator.random, 3);
 
     try_to_append(&generator, OP_INIT);
+    if (asynchronous || one_in(&generator.random, 2))
+        try_to_append(&generator, OP_SET_RULE);
     while (program->count < MAX_OPERATIONS - 1)
         try_to_append(&generator, choose_kind(&generator.random));
     try_to_append(&generator, OP_COMMIT);

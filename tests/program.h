@@ -15,7 +15,9 @@ enum {
     DTYPES_PER_SHAPE = 2,
     TENSORS_PER_DTYPE = 3,
     TENSORS_PER_SHAPE = DTYPES_PER_SHAPE * TENSORS_PER_DTYPE,
-    TENSORS = SHAPES * TENSORS_PER_SHAPE,
+    DATA_TENSORS = SHAPES * TENSORS_PER_SHAPE,
+    TENSORS = DATA_TENSORS + SHAPES, /* the last are dense lists of ids, one for each shape */
+    MAX_FACTOR = 3,
     MAX_ITEMS = 16,
     MAX_OPERATIONS = 100
 };
@@ -32,6 +34,9 @@ struct layout {
     int ndim;
     int64_t shape[3];
     size_t elements;
+    size_t row_length;
+    bool sparse;
+    bool holds_ids; /* as many as its shape has rows, so that any dense tensor takes a look-up */
 };
 
 struct list {
@@ -49,7 +54,7 @@ struct rule {
         RULE_UPDATER
     } kind;
     skv_optimizer optimizer;
-    int factor; /* of apply_updater() */
+    int factor; /* of apply_updater(); 0 unless keys keep their shapes */
 };
 
 enum operation_kind {
@@ -57,6 +62,8 @@ enum operation_kind {
     OP_DELETE,
     OP_PUSH, /* a pushpull on the ranks that have outputs */
     OP_PULL,
+    OP_ROW_PULL,
+    OP_RETAIN, /* rows ids[0] of the source, into the target */
     OP_BROADCAST,
     OP_OVERWRITE,
     OP_SET_RULE,
@@ -64,10 +71,10 @@ enum operation_kind {
     OP_SET_LEARNING_RATE,
     OP_BEGIN,
     OP_COMMIT,
-    OP_FILL_TASK, /* fill_randomly(target) */
+    OP_FILL_TASK, /* random_contents() into the target */
     OP_MIX_TASK,  /* mix_arrays(target, source) */
     OP_READ,      /* wait, and compare the target with the model's */
-    OP_WRITE,     /* the same, then fill_randomly(target) */
+    OP_WRITE,     /* the same, then random_contents() into the target */
     OP_WAIT,
     OP_BARRIER,
     OP_SET_SCHEDULE
@@ -77,7 +84,9 @@ enum operation_kind {
 struct call {
     struct list values;
     struct list outs;
-    bool in_place; /* `outs` equals `values`, and the library gets null */
+    bool in_place;      /* `outs` equals `values`, and the library gets null */
+    int ids[MAX_ITEMS]; /* a tensor for each of `outs` */
+    bool one_id_list;   /* they are all the same, and the library gets one */
     int target;
     int source;
     int priority;
@@ -90,7 +99,7 @@ struct operation {
     int key;
     int root;
     bool skip;
-    int64_t slice_bytes;
+    skv_key_options key_options;
     skv_schedule schedule;
     struct rule rule;
     struct call calls[MAX_RANKS];
@@ -99,6 +108,10 @@ struct operation {
 struct program {
     uint64_t seed;
     int ranks;
+    /* For "dist_async": one rank makes each push, and all pass a barrier before and after it. */
+    bool asynchronous;
+    /* Key k always has shape k % SHAPES, so an updater can work out where its rows lie. */
+    bool keys_keep_shapes;
     int workers[MAX_RANKS];
     skv_schedule schedule;
     int64_t slice_bytes;
@@ -108,7 +121,7 @@ struct program {
 };
 
 /* Free the result with free(). It ends outside a step. */
-struct program *generate_program(uint64_t seed, int ranks);
+struct program *generate_program(uint64_t seed, int ranks, bool asynchronous);
 
 /* An order in which the rank may issue the operations with the same result. Waits and store-wide
  * operations keep their places, and nothing moves past them. */

@@ -26,10 +26,18 @@ static footprint list_footprint(const struct list *list)
 }
 
 /* Never 0, so that nothing moves past an operation that touches everything. */
-static footprint footprint_of(const struct operation *operation, int rank)
+static footprint footprint_of(const struct program *program, int number, int rank)
 {
+    const struct operation *operation = &program->operations[number];
     const struct call *call = &operation->calls[rank];
     footprint listed = list_footprint(&call->values) | list_footprint(&call->outs);
+    if (operation->kind == OP_PUSH && program->asynchronous)
+        return key_bit(WHOLE_STORE);
+    if (operation->kind == OP_ROW_PULL)
+        for (int i = 0; i < call->outs.count; i++)
+            listed |= tensor_bit(call->ids[i]);
+    if (operation->kind == OP_RETAIN)
+        return tensor_bit(call->target) | tensor_bit(call->source) | tensor_bit(call->ids[0]);
     if (operation->kind == OP_FILL_TASK || operation->kind == OP_MIX_TASK)
         return tensor_bit(call->target) | tensor_bit(call->source);
     return listed ? listed : key_bit(operation->key);
@@ -39,10 +47,10 @@ void choose_issue_order(const struct program *program, int rank, int order[MAX_O
 {
     struct random random = {program->seed * MAX_RANKS + (uint64_t)rank};
     for (int next = 0; next < program->count; next++) {
-        footprint bits = footprint_of(&program->operations[next], rank);
+        footprint bits = footprint_of(program, next, rank);
         int place = next;
         while (place > 0 && !one_in(&random, 4) &&
-               !(footprint_of(&program->operations[order[place - 1]], rank) & bits)) {
+               !(footprint_of(program, order[place - 1], rank) & bits)) {
             order[place] = order[place - 1];
             place--;
         }

@@ -10,6 +10,8 @@ static const char *const kind_names[] = {
     [OP_DELETE] = "delete",
     [OP_PUSH] = "push",
     [OP_PULL] = "pull",
+    [OP_ROW_PULL] = "pull rows",
+    [OP_RETAIN] = "retain",
     [OP_BROADCAST] = "broadcast",
     [OP_OVERWRITE] = "overwrite",
     [OP_SET_RULE] = "set rule",
@@ -40,6 +42,13 @@ static void print_call(enum operation_kind kind, const struct call *call)
 {
     if (kind == OP_MIX_TASK) {
         PRINT(" | t%d -> t%d", call->source, call->target);
+    } else if (kind == OP_RETAIN) {
+        PRINT(" | t%d[t%d] -> t%d", call->source, call->ids[0], call->target);
+    } else if (kind == OP_ROW_PULL) {
+        PRINT(" |");
+        for (int i = 0; i < call->outs.count; i++)
+            PRINT(" k%d[t%d]:t%d", call->outs.items[i].key, call->ids[i],
+                  call->outs.items[i].tensor);
     } else if (kind == OP_FILL_TASK || kind == OP_READ || kind == OP_WRITE) {
         PRINT(" | t%d", call->target);
     } else if (kind == OP_PULL || call->values.count > 0) {
@@ -52,20 +61,23 @@ static void print_call(enum operation_kind kind, const struct call *call)
 
 static void print_settings(const struct operation *operation)
 {
-    const skv_optimizer *sgd = &operation->rule.optimizer;
+    const skv_optimizer *optimizer = &operation->rule.optimizer;
     if (operation->key != WHOLE_STORE)
         PRINT(" k%d", operation->key);
     if (operation->kind == OP_INIT)
-        PRINT(", slice_bytes %" PRId64, operation->slice_bytes);
+        PRINT(", slice_bytes %" PRId64 ", initializer %d", operation->key_options.slice_bytes,
+              (int)operation->key_options.initializer);
     else if (operation->kind == OP_BROADCAST)
         PRINT(", root %d", operation->root);
     else if (operation->kind == OP_SET_SCHEDULE)
         PRINT(" %d", (int)operation->schedule);
     else if (operation->kind == OP_SET_RULE && operation->rule.kind != RULE_OPTIMIZER)
         PRINT(", %s", operation->rule.kind == RULE_UPDATER ? "updater" : "none");
-    else if (sgd->size > 0)
-        PRINT(", rate %g, scale %g, decay %g, momentum %g", sgd->learning_rate, sgd->gradient_scale,
-              sgd->weight_decay, sgd->momentum);
+    else if (optimizer->size > 0)
+        PRINT(", kind %d%s, rate %g, scale %g, decay %g, momentum %g, betas %g %g, epsilon %g",
+              (int)optimizer->kind, optimizer->flags ? " not lazy" : "", optimizer->learning_rate,
+              optimizer->gradient_scale, optimizer->weight_decay, optimizer->momentum,
+              optimizer->beta1, optimizer->beta2, optimizer->epsilon);
     PRINT("%s%s", operation->skip ? ", skip" : "", operation->refused ? ", refused" : "");
 }
 
@@ -73,9 +85,11 @@ void print_program(const struct program *program, int count)
 {
     PRINT("seed %" PRIu64 ", schedule %d, slice_bytes %" PRId64 "\n", program->seed,
           (int)program->schedule, program->slice_bytes);
-    for (int tensor = 0; tensor < TENSORS; tensor += TENSORS_PER_DTYPE)
-        PRINT("t%d to t%d: %zu of %s\n", tensor, tensor + TENSORS_PER_DTYPE - 1,
-              program->tensors[tensor].elements, skv_dtype_name(program->tensors[tensor].dtype));
+    for (int tensor = 0; tensor < TENSORS; tensor++) {
+        const struct layout *layout = &program->tensors[tensor];
+        PRINT("t%d: %" PRId64 " rows of %zu %s%s\n", tensor, layout->shape[0], layout->row_length,
+              skv_dtype_name(layout->dtype), layout->sparse ? ", row-sparse" : "");
+    }
     for (int i = 0; i < count; i++) {
         const struct operation *operation = &program->operations[i];
         PRINT("%3d %s", i, kind_names[operation->kind]);

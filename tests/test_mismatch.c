@@ -1,5 +1,5 @@
 /* One rank disagrees with the others, and every rank is told. */
-#include "fixtures.h"
+#include "sparse_fixtures.h"
 
 static const skv_key key = {NULL, 7};
 
@@ -70,6 +70,31 @@ static void different_slices_of_a_key(skv_runtime *runtime, skv_store *store)
     skv_key_options options = {.size = sizeof options, .slice_bytes = dissents() ? 4 : 12};
     OK(skv_init(store, key, new_filled(runtime, 6, 1), &options));
     MISMATCH(skv_store_wait(store));
+    check_store_still_works(runtime, store);
+}
+
+static void different_kinds_of_storage(skv_runtime *runtime, skv_store *store)
+{
+    init_differently(runtime, store, new_sparse(runtime, SKV_FLOAT32, SHAPE(2, 3)), "sparse");
+    check_store_still_works(runtime, store);
+}
+
+static void different_initializers(skv_runtime *runtime, skv_store *store)
+{
+    const skv_key_options usual = {
+        .size = sizeof usual, .initializer = SKV_INIT_UNIFORM, .seed = 1, .scale = 0.5};
+    skv_key_options others[] = {usual, usual, usual, {.size = sizeof usual}};
+    others[0].initializer = SKV_INIT_NORMAL;
+    others[1].seed = 2;
+    others[2].scale = 0.25;
+    skv_tensor *empty = new_sparse(runtime, SKV_FLOAT32, SHAPE(100, 3));
+    for (size_t i = 0; i < COUNT(others); i++) {
+        OK(skv_init(store, key, empty, dissents() ? &others[i] : &usual));
+        MISMATCH(skv_store_wait(store));
+        MISMATCH(skv_wait_read(pulled_rows(runtime, store, key, new_ids(runtime, IDS(1, 50)))));
+        OK(skv_delete(store, key));
+        forget_failures(runtime);
+    }
     check_store_still_works(runtime, store);
 }
 
@@ -149,17 +174,12 @@ static void different_slices_of_a_store(skv_runtime *runtime)
     check_store_still_works(runtime, open_store(runtime, dissents() ? "DIST" : "dist_sync", 0));
 }
 
-static void different_types_of_store(void)
+static void different_types_of_store(skv_runtime *runtime)
 {
-    skv_runtime *runtime = start_runtime(1);
     skv_store *store = NULL;
-    if (skv_store_create(runtime, "dist_async", NULL, &store) == SKV_ERR_INVALID) {
-        OK(skv_runtime_destroy(runtime));
-        skip_test("there is no second distributed type");
-    }
     FAILS(SKV_ERR_MISMATCH,
           skv_store_create(runtime, dissents() ? "dist_async" : "dist_sync", NULL, &store));
-    OK(skv_runtime_destroy(runtime));
+    check_store_still_works(runtime, open_store(runtime, "dist_sync", 0));
 }
 
 int main(int argc, char **argv)
@@ -168,13 +188,15 @@ int main(int argc, char **argv)
         STORE_TEST(different_descriptions_of_a_key, RANKS(2) | RANKS(3)),
         STORE_TEST(different_shapes_with_pushes_queued_behind, RANKS(3)),
         STORE_TEST(different_slices_of_a_key, RANKS(2)),
+        STORE_TEST(different_kinds_of_storage, RANKS(3)),
+        STORE_TEST(different_initializers, RANKS(2)),
         STORE_TEST(overwrite_against_push, RANKS(3)),
         STORE_TEST(delete_against_push, RANKS(3)),
         STORE_TEST(different_roots, RANKS(3)),
         STORE_TEST(different_rules, RANKS(3)),
         STORE_TEST(skip_against_commit, RANKS(3)),
         RUNTIME_TEST(different_slices_of_a_store, RANKS(3)),
-        TEST(different_types_of_store, RANKS(2)),
+        RUNTIME_TEST(different_types_of_store, RANKS(2)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

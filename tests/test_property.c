@@ -1,9 +1,9 @@
 /* Random programs give the bits of the sequential model.
  *
  * STARKV_TEST_SEED is the first seed, and STARKV_TEST_PROGRAMS the number of programs per job. */
-#include "fixtures.h"
 #include "model.h"
 #include "random.h"
+#include "sparse_fixtures.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,6 +13,11 @@ static const skv_key keys[] = {{NULL, 3}, {"3", 0},    {NULL, INT64_MIN},
 
 _Static_assert(COUNT(keys) == KEYS, "each of the program's keys has a name");
 
+struct updater {
+    const struct program *program;
+    int factor;
+};
+
 struct run {
     const struct program *program;
     struct model *model;
@@ -21,6 +26,8 @@ struct run {
     skv_runtime *runtime;
     skv_store *store;
     skv_tensor *tensors[TENSORS];
+    struct array initial_values[MAX_OPERATIONS];
+    struct updater updaters[MAX_FACTOR + 1];
 };
 
 static void perhaps_delay(uint64_t seed)
@@ -30,29 +37,112 @@ static void perhaps_delay(uint64_t seed)
         sleep_seconds(random_below(&random, 1000) * 1e-6);
 }
 
+/* ---- Between the library's tensors and the model's ---- */
+
+static skv_tensor *new_tensor(skv_runtime *runtime, const struct layout *layout)
+{
+    return (layout->sparse ? new_sparse : new_zeros)(runtime, layout->dtype, layout->ndim,
+                                                     layout->shape);
+}
+
+/* `target` is what a task gets for the tensor. Discards `contents`. */
+static void move_into(void *target, struct rows contents)
+{
+    struct array elements = contents.elements;
+    if (contents.ids)
+        OK(skv_sparse_assign(target, (int64_t)contents.count, contents.ids, elements.data));
+    else
+        convert_array((struct array){target, elements.dtype, elements.count}, elements);
+    discard_rows(&contents);
+}
+
+static void set_contents(skv_tensor *tensor, struct rows contents)
+{
+    move_into(skv_tensor_is_sparse(tensor) ? tensor : skv_tensor_data(tensor), contents);
+}
+
+static struct array ids_of(struct rows rows)
+{
+    return (struct array){rows.ids, SKV_INT64, rows.ids ? rows.count : 0};
+}
+
+static struct rows copy_contents(const skv_tensor *tensor, const struct layout *layout)
+{
+    struct rows copy = new_rows(layout, (size_t)skv_sparse_count(tensor));
+    convert_array(copy.elements,
+                  (struct array){skv_tensor_data(tensor), layout->dtype, copy.elements.count});
+    convert_array(ids_of(copy),
+                  (struct array){skv_sparse_ids(tensor), SKV_INT64, ids_of(copy).count});
+    return copy;
+}
+
+/* The model takes an initializer's values from an untouched key of a single-process store. */
+static void fetch_initial_values(struct run *run)
+{
+    skv_store *store = open_store(run->runtime, "local", 0);
+    for (int i = 0; i < run->program->count; i++) {
+        const struct operation *operation = &run->program->operations[i];
+        if (operation->key_options.initializer == SKV_INIT_ZEROS)
+            continue;
+        struct layout layout = run->program->tensors[operation->calls[0].values.items[0].tensor];
+        OK(skv_init(store, skv_key_int(i), new_tensor(run->runtime, &layout),
+                    &operation->key_options));
+        layout.sparse = false;
+        skv_tensor *out = new_tensor(run->runtime, &layout);
+        OK(skv_pull(store, skv_key_int(i), out, 0));
+        OK(skv_wait_read(out));
+        run->initial_values[i] = new_array(layout.dtype, layout.elements);
+        convert_array(run->initial_values[i], array_of(out));
+    }
+    OK(skv_store_destroy(store));
+}
+
 /* ---- Comparing with the model ---- */
 
-static void compare(const struct run *run, const char *what, int number, struct array actual,
-                    struct array expected)
+static void compare_arrays(const struct run *run, const char *part, const char *what, int number,
+                           struct array actual, struct array expected)
 {
+    if (actual.count != expected.count) {
+        print_program(run->program, run->position);
+        FAIL("%s%d has %zu %ss, but the model has %zu", what, number, actual.count, part,
+             expected.count);
+    }
     size_t index = first_difference(actual, expected);
     if (index == actual.count)
         return;
     print_program(run->program, run->position);
-    FAIL("element %zu of %s%d is %.17g, but the model has %.17g", index, what, number,
+    FAIL("%s %zu of %s%d is %.17g, but the model has %.17g", part, index, what, number,
          get_real(actual, index), get_real(expected, index));
+}
+
+static void compare(const struct run *run, const char *what, int number, struct rows actual,
+                    struct rows expected)
+{
+    compare_arrays(run, "id", what, number, ids_of(actual), ids_of(expected));
+    compare_arrays(run, "element", what, number, actual.elements, expected.elements);
 }
 
 /* Takes a copy before the model runs, so that a wait that returned early is not covered up. */
 static void compare_tensor(struct run *run, int tensor)
 {
-    struct array actual = array_of(run->tensors[tensor]);
-    struct array copy = actual;
-    copy.data = allocate(actual.count * element_bytes(actual.dtype));
-    convert_array(copy, actual);
+    struct rows copy = copy_contents(run->tensors[tensor], &run->program->tensors[tensor]);
     model_run_until(run->model, run->position);
     compare(run, "t", tensor, copy, model_tensor(run->model, run->rank, tensor));
-    free(copy.data);
+    discard_rows(&copy);
+}
+
+static void compare_key(struct run *run, int number, const struct key *key, bool sparse_output)
+{
+    struct layout layout = *key->layout;
+    layout.sparse = sparse_output;
+    skv_tensor *out = new_tensor(run->runtime, &layout);
+    OK(skv_pull(run->store, keys[number], out, 0));
+    OK(skv_wait_read(out));
+    struct rows actual = copy_contents(out, &layout);
+    struct rows expected = read_table(key->value, &layout);
+    compare(run, "k", number, actual, expected);
+    discard_rows(&actual);
+    discard_rows(&expected);
 }
 
 static void compare_everything(struct run *run)
@@ -61,18 +151,17 @@ static void compare_everything(struct run *run)
     for (int tensor = 0; tensor < TENSORS; tensor++)
         compare_tensor(run, tensor);
     size_t key_count = 0;
-    for (int key = 0; key < KEYS; key++) {
-        struct array expected = model_key(run->model, key);
-        if (!expected.data)
+    for (int number = 0; number < KEYS; number++) {
+        const struct key *key = model_key(run->model, number);
+        if (!key)
             continue;
         key_count++;
-        skv_key_info info = describe_key(run->store, keys[key]);
-        EQUAL(info.dtype, expected.dtype);
-        EQUAL(info.elements, expected.count);
-        skv_tensor *out = new_zeros(run->runtime, info.dtype, info.ndim, info.shape);
-        OK(skv_pull(run->store, keys[key], out, 0));
-        OK(skv_wait_read(out));
-        compare(run, "k", key, array_of(out), expected);
+        skv_key_info info = describe_key(run->store, keys[number]);
+        EQUAL(info.dtype, key->layout->dtype);
+        EQUAL(info.elements, key->layout->elements);
+        EQUAL(info.is_sparse, key->layout->sparse);
+        compare_key(run, number, key, false);
+        compare_key(run, number, key, true);
     }
     EQUAL(count_keys(run->store), key_count);
 }
@@ -81,25 +170,26 @@ static void compare_everything(struct run *run)
 
 struct task_argument {
     enum operation_kind kind;
-    struct array layout;
+    const struct layout *layout;
     uint64_t seed;
 };
 
 static skv_status run_task(void *const *data, void *argument)
 {
     const struct task_argument *task = argument;
-    struct array target = {data[0], task->layout.dtype, task->layout.count};
+    const struct layout *layout = task->layout;
     perhaps_delay(~task->seed);
     if (task->kind == OP_FILL_TASK)
-        fill_randomly(target, task->seed);
+        move_into(data[0], random_contents(layout, task->seed));
     else
-        mix_arrays(target, (struct array){data[1], target.dtype, target.count});
+        mix_arrays((struct array){data[0], layout->dtype, layout->elements},
+                   (struct array){data[1], layout->dtype, layout->elements});
     return SKV_OK;
 }
 
 static skv_status issue_task(struct run *run, enum operation_kind kind, const struct call *call)
 {
-    struct task_argument argument = {kind, array_of(run->tensors[call->target]), call->seed};
+    struct task_argument argument = {kind, &run->program->tensors[call->target], call->seed};
     skv_use uses[] = {
         {run->tensors[call->target], kind == OP_FILL_TASK ? SKV_WRITE : SKV_READ_WRITE},
         {run->tensors[call->source], SKV_READ}};
@@ -113,25 +203,46 @@ static skv_status issue_task(struct run *run, enum operation_kind kind, const st
     return skv_submit(run->runtime, &task);
 }
 
+static int64_t row_length_of(const struct program *program, skv_key key)
+{
+    for (int i = 0; i < KEYS; i++)
+        if (key.name ? keys[i].name && strcmp(key.name, keys[i].name) == 0
+                     : !keys[i].name && key.number == keys[i].number)
+            return (int64_t)program->tensors[i % SHAPES * TENSORS_PER_SHAPE].row_length;
+    FAIL("the updater got an unknown key");
+}
+
 static skv_status run_updater(const skv_update *update, void *user)
 {
-    const struct rule *rule = user;
-    size_t count = (size_t)update->count;
-    apply_updater((struct array){update->value, update->dtype, count},
-                  (struct array){(void *)update->gradient, update->dtype, count}, update->offset,
-                  rule->factor);
+    const struct updater *updater = user;
+    struct array value = {update->value, update->dtype, (size_t)update->count};
+    struct array gradient = {(void *)update->gradient, update->dtype, value.count};
+    if (!update->row_ids) {
+        apply_updater(value, gradient, update->offset, updater->factor);
+        return SKV_OK;
+    }
+    size_t length = (size_t)update->row_length;
+    int64_t stride = row_length_of(updater->program, update->key);
+    EQUAL(update->count, update->row_count * update->row_length);
+    for (size_t i = 0; i < (size_t)update->row_count; i++) {
+        CHECK(i == 0 || update->row_ids[i - 1] < update->row_ids[i]);
+        apply_updater(row_at(value, length, i), row_at(gradient, length, i),
+                      stride * update->row_ids[i] + update->offset, updater->factor);
+    }
     return SKV_OK;
 }
 
-static skv_status issue_set_rule(skv_store *store, const struct operation *operation)
+static skv_status issue_set_rule(struct run *run, const struct operation *operation)
 {
+    skv_store *store = run->store;
     const struct rule *rule = &operation->rule;
+    struct updater *updater = &run->updaters[rule->factor];
     const skv_optimizer *optimizer = rule->kind == RULE_OPTIMIZER ? &rule->optimizer : NULL;
     if (operation->key == WHOLE_STORE)
-        return rule->kind == RULE_UPDATER ? skv_store_set_updater(store, run_updater, (void *)rule)
+        return rule->kind == RULE_UPDATER ? skv_store_set_updater(store, run_updater, updater)
                                           : skv_store_set_optimizer(store, optimizer);
     skv_key key = keys[operation->key];
-    return rule->kind == RULE_UPDATER ? skv_key_set_updater(store, key, run_updater, (void *)rule)
+    return rule->kind == RULE_UPDATER ? skv_key_set_updater(store, key, run_updater, updater)
                                       : skv_key_set_optimizer(store, key, optimizer);
 }
 
@@ -152,7 +263,7 @@ static skv_status issue_transfer(struct run *run, const struct operation *operat
     const struct call *call = &operation->calls[run->rank];
     skv_store *store = run->store;
     int priority = call->priority;
-    skv_key_options options = {.size = sizeof options, .slice_bytes = operation->slice_bytes};
+    const skv_key_options *options = &operation->key_options;
     skv_entry values[MAX_ITEMS] = {0};
     skv_entry outs[MAX_ITEMS] = {0};
     size_t value_count = to_entries(run, &call->values, values);
@@ -165,8 +276,8 @@ static skv_status issue_transfer(struct run *run, const struct operation *operat
     if (operation->kind == OP_OVERWRITE)
         return skv_overwrite(store, key, value, priority);
     if (operation->kind == OP_INIT)
-        return one_key ? skv_init(store, key, value, &options)
-                       : skv_init_many(store, values, value_count, &options);
+        return one_key ? skv_init(store, key, value, options)
+                       : skv_init_many(store, values, value_count, options);
     if (operation->kind == OP_PULL)
         return out_count == 1 ? skv_pull(store, outs[0].key, outs[0].tensor, priority)
                               : skv_pull_many(store, outs, out_count, priority);
@@ -181,13 +292,37 @@ static skv_status issue_transfer(struct run *run, const struct operation *operat
                    : skv_pushpull_many(store, values, value_count, out_list, out_count, priority);
 }
 
+static skv_status issue_push(struct run *run, const struct operation *operation)
+{
+    bool needs_barriers = run->program->asynchronous && run->program->ranks > 1;
+    if (needs_barriers)
+        OK(skv_barrier(run->store));
+    skv_status status = issue_transfer(run, operation);
+    if (needs_barriers)
+        OK(skv_barrier(run->store));
+    return status;
+}
+
+static skv_status issue_row_pull(struct run *run, const struct call *call)
+{
+    skv_entry outs[MAX_ITEMS];
+    skv_tensor *ids[MAX_ITEMS];
+    size_t count = to_entries(run, &call->outs, outs);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = run->tensors[call->ids[i]];
+    if (count == 1)
+        return skv_row_sparse_pull(run->store, outs[0].key, outs[0].tensor, ids[0], call->priority);
+    return skv_row_sparse_pull_many(run->store, outs, count, ids,
+                                    call->one_id_list && count > 0 ? 1 : count, call->priority);
+}
+
 static skv_status access_tensor(struct run *run, enum operation_kind kind, const struct call *call)
 {
     skv_tensor *tensor = run->tensors[call->target];
     OK(kind == OP_READ ? skv_wait_read(tensor) : skv_wait_write(tensor));
     compare_tensor(run, call->target);
     if (kind == OP_WRITE)
-        fill_randomly(array_of(tensor), call->seed);
+        set_contents(tensor, random_contents(&run->program->tensors[call->target], call->seed));
     return SKV_OK;
 }
 
@@ -200,15 +335,21 @@ static skv_status issue(struct run *run, const struct operation *operation)
     skv_commit_options commit = {.size = sizeof commit, .skip = operation->skip};
     switch (operation->kind) {
     case OP_INIT:
-    case OP_PUSH:
     case OP_PULL:
     case OP_BROADCAST:
     case OP_OVERWRITE:
         return issue_transfer(run, operation);
+    case OP_PUSH:
+        return issue_push(run, operation);
+    case OP_ROW_PULL:
+        return issue_row_pull(run, call);
+    case OP_RETAIN:
+        return skv_sparse_retain(run->tensors[call->source], run->tensors[call->ids[0]],
+                                 run->tensors[call->target], call->priority);
     case OP_DELETE:
         return skv_delete(run->store, keys[operation->key]);
     case OP_SET_RULE:
-        return issue_set_rule(run->store, operation);
+        return issue_set_rule(run, operation);
     case OP_SET_HYPERPARAMETERS:
         return operation->key == WHOLE_STORE
                    ? skv_store_set_hyperparameters(run->store, optimizer)
@@ -237,15 +378,18 @@ static skv_status issue(struct run *run, const struct operation *operation)
 
 static void run_program(const struct program *program, const char *store_type)
 {
-    struct run run = {.program = program, .model = model_create(program), .rank = job_rank()};
+    struct run run = {.program = program, .rank = job_rank()};
     set_context("seed %" PRIu64 ", before the first operation", program->seed);
     run.runtime = start_runtime(program->workers[run.rank]);
+    for (int factor = 0; factor <= MAX_FACTOR; factor++)
+        run.updaters[factor] = (struct updater){program, factor};
+    fetch_initial_values(&run);
+    run.model = model_create(program, run.initial_values);
     OK(skv_runtime_set_schedule(run.runtime, program->schedule));
     run.store = open_store(run.runtime, store_type, program->slice_bytes);
     for (int tensor = 0; tensor < TENSORS; tensor++) {
-        const struct layout *layout = &program->tensors[tensor];
-        run.tensors[tensor] = new_zeros(run.runtime, layout->dtype, layout->ndim, layout->shape);
-        fill_initially(array_of(run.tensors[tensor]), program, run.rank, tensor);
+        run.tensors[tensor] = new_tensor(run.runtime, &program->tensors[tensor]);
+        set_contents(run.tensors[tensor], initial_contents(program, run.rank, tensor));
     }
 
     int order[MAX_OPERATIONS];
@@ -265,14 +409,17 @@ static void run_program(const struct program *program, const char *store_type)
     compare_everything(&run);
     OK(skv_runtime_destroy(run.runtime));
     model_destroy(run.model);
+    for (int i = 0; i < program->count; i++)
+        discard_array(&run.initial_values[i]);
 }
 
 static void run_programs(const char *store_type, long default_first_seed, long default_count)
 {
     long first_seed = number_from_environment("STARKV_TEST_SEED", default_first_seed);
     long count = number_from_environment("STARKV_TEST_PROGRAMS", default_count);
+    bool asynchronous = strcmp(store_type, "dist_async") == 0;
     for (long seed = first_seed; seed < first_seed + count; seed++) {
-        struct program *program = generate_program((uint64_t)seed, job_size());
+        struct program *program = generate_program((uint64_t)seed, job_size(), asynchronous);
         run_program(program, store_type);
         free(program);
     }
@@ -280,7 +427,7 @@ static void run_programs(const char *store_type, long default_first_seed, long d
 
 static void local_follows_the_model(void)
 {
-    run_programs("local", 100, 40);
+    run_programs("local", 100, 60);
 }
 
 static void device_follows_the_model(void)
@@ -293,12 +440,18 @@ static void dist_sync_follows_the_model(void)
     run_programs("dist_sync", 1000L * job_size(), 12);
 }
 
+static void dist_async_follows_the_model(void)
+{
+    run_programs("dist_async", 1000L * job_size() + 500, job_size() == 1 ? 15 : 2);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
         TEST(local_follows_the_model, ALONE),
         TEST(device_follows_the_model, ALONE),
         TEST(dist_sync_follows_the_model, RANKS(1) | RANKS(2) | RANKS(3) | RANKS(4)),
+        TEST(dist_async_follows_the_model, RANKS(1) | RANKS(2) | RANKS(3) | RANKS(4)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -2,7 +2,6 @@
 #include "fixtures.h"
 
 #include <limits.h>
-#include <sys/resource.h>
 
 /* A task that notes how many others of its race ran before it. */
 struct runner {
@@ -170,13 +169,6 @@ static void small_messages_share_packets(skv_runtime *runtime)
     CHECK(packets > 0 && 2 * packets < messages);
     CHECK(after.bytes_sent > before.bytes_sent && after.bytes_received > before.bytes_received);
     CHECK(after.window_bytes > 0);
-}
-
-static long peak_resident_kib(void)
-{
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    return usage.ru_maxrss;
 }
 
 static void memory_levels_off_without_waits(void)
