@@ -16,7 +16,8 @@
  *  - Nothing is copied at a call: wait for a tensor before touching its memory.
  *  - Several threads may call at once, but not on an object that one of them is destroying.
  *  - A struct that begins with `size` may grow in later releases. Set `size` to its sizeof; a field
- *    left at zero takes its default. A null pointer to options means all defaults.
+ *    left at zero takes its default. A null pointer to options means all defaults. Optimizers
+ * differ: their defaults come from a function, such as skv_adam().
  */
 #ifndef STARKV_H
 #define STARKV_H

@@ -226,7 +226,7 @@ static struct call with_outs(struct call call, const skv_entry *outs, size_t cou
 {
     call.in_place = !outs;
     call.outs = outs;
-    call.out_count = outs ? count : 0;
+    call.out_count = count;
     return call;
 }
 
@@ -293,8 +293,8 @@ skv_status skv_pushpull(skv_store *store, skv_key key, skv_tensor *value, skv_te
                         int priority)
 {
     skv_entry entries[] = {{key, value}, {key, out}};
-    return run(store,
-               with_outs(push_call(__func__, entries, 1, priority), out ? &entries[1] : NULL, 1));
+    return run(store, with_outs(push_call(__func__, entries, 1, priority), out ? &entries[1] : NULL,
+                                out != NULL));
 }
 
 skv_status skv_pushpull_many(skv_store *store, const skv_entry *values, size_t value_count,
@@ -309,7 +309,7 @@ skv_status skv_broadcast(skv_store *store, skv_key key, skv_tensor *value, skv_t
 {
     skv_entry entries[] = {{key, value}, {key, out}};
     return run(store, with_outs(broadcast_call(__func__, entries, 1, root, priority),
-                                out ? &entries[1] : NULL, 1));
+                                out ? &entries[1] : NULL, out != NULL));
 }
 
 skv_status skv_broadcast_many(skv_store *store, const skv_entry *values, size_t value_count,

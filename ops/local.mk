@@ -33,6 +33,7 @@ libcore_la_SOURCES += \
 	ops/sharded/payload.c \
 	ops/sharded/payload.h \
 	ops/sharded/post.c \
+	ops/sharded/progress.c \
 	ops/sharded/round.c \
 	ops/sharded/scatter.c \
 	ops/sharded/sharded.h \

@@ -126,6 +126,7 @@ static void end(struct skv__op *op)
     skv__error_release(op->input_failure);
     skv__error_release(op->failure);
     skv__pool_free(op);
+    atomic_fetch_add(&runtime->activity, 1);
     struct skv__counter *counters[] = {&key->backlog, &store->pending, &runtime->operations,
                                        &runtime->pending};
     skv__counters_done(runtime, counters, SKV__COUNT(counters));

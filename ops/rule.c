@@ -23,7 +23,7 @@ static skv_status check_rule(const char *call, const struct skv__rule *rule,
     if (rule->recipe.kind == SKV__OPTIMIZER && skv__is_integer(key->shape.dtype))
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
                          "%s: %s is %s, and an optimizer needs a floating type; give the key an "
-                         "updater, or use another store for it",
+                         "updater, or skv_key_set_replace()",
                          call, skv__key_text(key->name).text, skv_dtype_name(key->shape.dtype));
     if ((optimizer->flags & SKV_OPTIMIZER_NOT_LAZY) && optimizer->weight_decay != 0 &&
         key->initializer.kind != SKV_INIT_ZEROS)
@@ -166,14 +166,14 @@ static skv_status lock_target(const char *call, skv_store *store, const skv_key 
     return status;
 }
 
+/* Without `has_rule`, a key returns to the store's rule. */
 static skv_status install(const char *call, skv_store *store, const skv_key *name,
-                          struct skv__rule rule)
+                          struct skv__rule rule, bool has_rule)
 {
     struct skv__key *key;
     skv_status status = lock_target(call, store, name, &key);
     if (status != SKV_OK)
         return status;
-    bool has_rule = rule.recipe.kind != SKV__REPLACE;
     if (!key) {
         store->rule = rule;
         store->installations++;
@@ -191,7 +191,7 @@ static skv_status install_optimizer(const char *call, skv_store *store, const sk
 {
     struct skv__rule rule;
     skv_status status = optimizer_rule(call, optimizer, &rule);
-    return status == SKV_OK ? install(call, store, name, rule) : status;
+    return status == SKV_OK ? install(call, store, name, rule, optimizer != NULL) : status;
 }
 
 /* Takes all of `given`, or only `learning_rate` if that is null. */
@@ -233,12 +233,17 @@ skv_status skv_key_set_optimizer(skv_store *store, skv_key key, const skv_optimi
 
 skv_status skv_store_set_updater(skv_store *store, skv_updater updater, void *user)
 {
-    return install(__func__, store, NULL, updater_rule(updater, user));
+    return install(__func__, store, NULL, updater_rule(updater, user), updater != NULL);
 }
 
 skv_status skv_key_set_updater(skv_store *store, skv_key key, skv_updater updater, void *user)
 {
-    return install(__func__, store, &key, updater_rule(updater, user));
+    return install(__func__, store, &key, updater_rule(updater, user), updater != NULL);
+}
+
+skv_status skv_key_set_replace(skv_store *store, skv_key key)
+{
+    return install(__func__, store, &key, (struct skv__rule){.recipe.kind = SKV__REPLACE}, true);
 }
 
 skv_status skv_store_set_hyperparameters(skv_store *store, const skv_optimizer *optimizer)

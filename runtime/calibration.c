@@ -43,7 +43,7 @@ static bool open_shared(struct skv__calibration *folder, const char *parent, con
 
 skv_status skv__calibration_open(struct skv__calibration *folder)
 {
-    *folder = (struct skv__calibration){.lock = -1};
+    *folder = (struct skv__calibration){.creator = getpid(), .lock = -1};
     if (open_shared(folder, getenv("STARPU_PERF_MODEL_DIR"), "") ||
         open_shared(folder, getenv("STARPU_HOME"), "/.starpu/sampling"))
         return SKV_OK;
@@ -77,7 +77,7 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 
 void skv__calibration_close(struct skv__calibration *folder)
 {
-    if (folder->is_private)
+    if (folder->is_private && folder->creator == getpid()) /* and not a forked child */
         nftw(folder->path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    folder->is_private = false;
+    folder->creator = 0;
 }

@@ -7,11 +7,13 @@
 #include <starkv/base.h>
 
 #include <limits.h>
+#include <sys/types.h>
 
 struct skv__calibration {
     char path[PATH_MAX];
     bool is_private;
-    int lock; /* a descriptor that keeps other processes out of a shared folder, or -1 */
+    pid_t creator; /* 0 unless it is open */
+    int lock;      /* a descriptor that keeps other processes out of a shared folder, or -1 */
 };
 
 skv_status skv__calibration_open(struct skv__calibration *folder);

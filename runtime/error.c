@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     LISTED_RANKS = 12
@@ -70,6 +71,14 @@ const char *skv__message_or_status(skv_status status)
     return last_message[0] ? last_message : skv_status_name(status);
 }
 
+/* In practice unique among all ranks. */
+static uint64_t new_cause(void)
+{
+    static atomic_uint_fast64_t serial;
+    uint64_t moment = skv__mix((uint64_t)(skv__now() * 1e9));
+    return skv__mix(moment + (uint64_t)getpid()) + atomic_fetch_add(&serial, 1);
+}
+
 struct skv__error *skv__error_new(skv_status status, const char *format, ...)
 {
     struct skv__error *error = malloc(sizeof *error);
@@ -78,6 +87,7 @@ struct skv__error *skv__error_new(skv_status status, const char *format, ...)
     atomic_init(&error->references, 1);
     atomic_init(&error->reported, false);
     error->status = status;
+    error->cause = new_cause();
     error->cause_offset = 0;
     va_list arguments;
     va_start(arguments, format);
@@ -95,24 +105,23 @@ struct skv__error *skv__error_follow(const struct skv__error *cause, const char 
     va_end(arguments);
     struct skv__error *error =
         skv__error_new(cause->status, "%s%s", context, cause->message + cause->cause_offset);
-    if (error != &out_of_memory)
+    if (error != &out_of_memory) {
+        error->cause = cause->cause;
         error->cause_offset = strlen(context);
+    }
     return error;
 }
 
-struct skv__error *skv__error_copy(int status, const char *message, size_t length,
+struct skv__error *skv__error_copy(int status, const char *message, size_t length, uint64_t cause,
                                    size_t cause_offset)
 {
     struct skv__error *error = skv__error_new(skv__known_failure(status), "%.*s",
                                               (int)SKV__MIN(length, SKV__MESSAGE_BYTES), message);
-    if (error != &out_of_memory && cause_offset <= strlen(error->message))
-        error->cause_offset = cause_offset;
+    if (error != &out_of_memory) {
+        error->cause = cause;
+        error->cause_offset = SKV__MIN(cause_offset, strlen(error->message));
+    }
     return error;
-}
-
-bool skv__same_cause(const struct skv__error *a, const struct skv__error *b)
-{
-    return a == b || strcmp(a->message + a->cause_offset, b->message + b->cause_offset) == 0;
 }
 
 struct skv__error *skv__error_retain(struct skv__error *error)

@@ -13,6 +13,7 @@ struct skv__error {
     atomic_int references;
     atomic_bool reported; /* a call has returned it */
     skv_status status;
+    uint64_t cause;      /* the same, on any rank, for all that follows from one failure */
     size_t cause_offset; /* where the words of the original failure begin in `message` */
     char message[SKV__MESSAGE_BYTES];
 };
@@ -25,11 +26,8 @@ struct skv__error *skv__error_follow(const struct skv__error *cause, const char 
     SKV_PRINTF(2);
 
 /* Rebuilds an error from another rank's fields, which it does not trust. */
-struct skv__error *skv__error_copy(int status, const char *message, size_t length,
+struct skv__error *skv__error_copy(int status, const char *message, size_t length, uint64_t cause,
                                    size_t cause_offset);
-
-/* Whether both follow from one original failure, on whichever rank. */
-bool skv__same_cause(const struct skv__error *a, const struct skv__error *b);
 
 /* Both allow null. */
 struct skv__error *skv__error_retain(struct skv__error *error);

@@ -36,7 +36,10 @@ void skv__visit_set(struct skv__visit *visit, const char *name, const char *valu
     }
     visit->variables[visit->variable_count].name = name;
     visit->variables[visit->variable_count++].old_value = copy;
-    setenv(name, value, 1);
+    if (value)
+        setenv(name, value, 1);
+    else
+        unsetenv(name);
 }
 
 void skv__visit_default(struct skv__visit *visit, const char *name, const char *value)

@@ -14,13 +14,13 @@ struct skv__visit {
     struct {
         const char *name;
         char *old_value;
-    } variables[8];
+    } variables[16];
     size_t variable_count;
 };
 
 void skv__visit_enter(struct skv__visit *visit);
 
-/* Until the visit ends. The second leaves a value that the user has set. */
+/* Until the visit ends. Null unsets a variable. The second leaves a value that the user has set. */
 void skv__visit_set(struct skv__visit *visit, const char *name, const char *value);
 void skv__visit_default(struct skv__visit *visit, const char *name, const char *value);
 

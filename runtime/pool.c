@@ -51,8 +51,9 @@ void skv__pool_init(struct skv__pool *pool)
     *pool = (struct skv__pool){.lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
-void skv__pool_destroy(struct skv__pool *pool)
+void skv__pool_trim(struct skv__pool *pool)
 {
+    pthread_mutex_lock(&pool->lock);
     for (size_t i = 0; i < SKV__POOL_CLASSES; i++) {
         while (pool->spare[i]) {
             struct skv__pool_block *block = pool->spare[i];
@@ -60,6 +61,7 @@ void skv__pool_destroy(struct skv__pool *pool)
             free(block->allocation);
         }
     }
+    pthread_mutex_unlock(&pool->lock);
 }
 
 void *skv__pool_alloc(struct skv__pool *pool, size_t bytes)

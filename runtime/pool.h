@@ -17,7 +17,9 @@ struct skv__pool {
 };
 
 void skv__pool_init(struct skv__pool *pool);
-void skv__pool_destroy(struct skv__pool *pool);
+
+/* Returns the spare buffers to the system. A pool needs no other clean-up. */
+void skv__pool_trim(struct skv__pool *pool);
 
 /* Aligned to a cache line; null without memory. */
 void *skv__pool_alloc(struct skv__pool *pool, size_t bytes);

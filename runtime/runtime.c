@@ -45,7 +45,7 @@ static void free_runtime(skv_runtime *runtime)
     for (size_t i = 0; i < runtime->failure_count; i++)
         skv__error_release(runtime->failures[i].error);
     skv__placement_free(&runtime->placement);
-    skv__pool_destroy(&runtime->pool);
+    skv__pool_trim(&runtime->pool);
     free(runtime);
 }
 

@@ -1,6 +1,7 @@
 /* The runtime's state.
  *
- * Lock order: submit_lock, a back end's lock, `lock`, the transport's locks, the pool's lock. */
+ * Lock order: submit_lock or the transport's channel_lock, a back end's lock, `lock`, the
+ * transport's `lock`, the pool's lock. */
 #ifndef SKV_RUNTIME_RUNTIME_H
 #define SKV_RUNTIME_RUNTIME_H
 
@@ -44,8 +45,9 @@ struct skv_runtime {
     struct skv__counter pending;    /* the caller's tasks, and operations */
     struct skv__counter operations; /* of all stores */
     struct skv__counter jobs;       /* the library's own tasks */
+    atomic_uint_fast64_t activity;  /* tasks and operations that have ended, for other ranks */
     atomic_int computing;           /* the caller's tasks that are on a worker now */
-    atomic_int waiters;             /* threads in skv__counter_wait() */
+    atomic_int waiters;             /* of the caller's threads, those that are blocked */
     atomic_bool handles_shared;     /* the caller may wait through StarPU, unseen by us */
 
     pthread_mutex_t lock; /* guards what follows, and the fall of every counter */

@@ -71,6 +71,7 @@ static void task_ended(void *argument)
     struct user_task *task = argument;
     skv_runtime *runtime = task->runtime;
     free_task(task);
+    atomic_fetch_add(&runtime->activity, 1);
     skv__counter_done(runtime, &runtime->pending);
 }
 

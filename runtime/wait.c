@@ -24,15 +24,24 @@ void skv__counters_done(skv_runtime *runtime, struct skv__counter *const *counte
     pthread_mutex_unlock(&runtime->lock);
 }
 
+void skv__wait_begin(skv_runtime *runtime)
+{
+    atomic_fetch_add(&runtime->waiters, 1);
+    skv__unpark_holds(runtime);
+    if (runtime->transport)
+        skv__transport_wake(runtime->transport);
+}
+
+void skv__wait_end(skv_runtime *runtime)
+{
+    atomic_fetch_sub(&runtime->waiters, 1);
+}
+
 void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_t at_most)
 {
     bool blocks = counter->value > at_most;
-    if (blocks) {
-        atomic_fetch_add(&runtime->waiters, 1);
-        skv__unpark_holds(runtime);
-        if (runtime->transport)
-            skv__transport_wake(runtime->transport);
-    }
+    if (blocks)
+        skv__wait_begin(runtime);
     /* Locks even if the count is down, because the thread that lowered it may still be here. */
     pthread_mutex_lock(&runtime->lock);
     counter->watchers++;
@@ -41,7 +50,7 @@ void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_
     counter->watchers--;
     pthread_mutex_unlock(&runtime->lock);
     if (blocks)
-        atomic_fetch_sub(&runtime->waiters, 1);
+        skv__wait_end(runtime);
 }
 
 bool skv__inside_task(void)
@@ -63,7 +72,7 @@ static void forget_failures(skv_runtime *runtime, const void *origin,
     size_t kept = 0;
     for (size_t i = 0; i < runtime->failure_count; i++) {
         struct skv__logged_failure failure = runtime->failures[i];
-        if (origin == runtime || failure.origin == origin || skv__same_cause(failure.error, error))
+        if (origin == runtime || failure.origin == origin || failure.error->cause == error->cause)
             skv__error_release(failure.error);
         else
             runtime->failures[kept++] = failure;
@@ -79,7 +88,7 @@ void skv__log_failure(skv_runtime *runtime, struct skv__error *error, const void
     for (size_t i = 0; i < runtime->failure_count; i++) {
         if (runtime->failures[i].origin == origin) {
             same_origin++;
-            known |= skv__same_cause(runtime->failures[i].error, error);
+            known |= runtime->failures[i].error->cause == error->cause;
         }
     }
     if (!known && same_origin < FAILURES_PER_ORIGIN &&

@@ -24,6 +24,10 @@ static inline void skv__counter_done(skv_runtime *runtime, struct skv__counter *
     skv__counters_done(runtime, &counter, 1);
 }
 
+/* Bracket any blocking of the caller, so that work that is held back or polled for moves on. */
+void skv__wait_begin(skv_runtime *runtime);
+void skv__wait_end(skv_runtime *runtime);
+
 /* Waits until the counter is at most `at_most`, which is 0 or its low water. Hold no lock. */
 void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_t at_most);
 

@@ -35,30 +35,52 @@ static skv_status check_policy_name(const char *name)
                      name, known);
 }
 
-static skv_status configure(const skv_runtime_options *options, int cores, struct starpu_conf *conf)
+/* StarPU would abort on anything but a number. */
+static skv_status read_worker_variable(int *workers)
+{
+    const char *text = getenv("STARPU_NCPU");
+    if (!text || !*text)
+        return SKV_OK;
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1)
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "skv_runtime_create: STARPU_NCPU is \"%s\"; it must be a number above 0",
+                         text);
+    *workers = (int)SKV__MIN(count, STARPU_MAXCPUS);
+    return SKV_OK;
+}
+
+static skv_status configure(struct skv__visit *visit, const skv_runtime_options *options, int cores,
+                            struct starpu_conf *conf)
 {
     if (options->workers > STARPU_MAXCPUS)
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
                          "skv_runtime_create: %d workers were asked for, but this StarPU was built "
                          "for at most %d",
                          options->workers, STARPU_MAXCPUS);
-    starpu_conf_init(conf); /* reads STARPU_NCPU */
+    int workers = options->workers > 0 ? options->workers : SKV__MIN(cores, STARPU_MAXCPUS);
+    skv_status status = options->workers > 0 ? SKV_OK : read_worker_variable(&workers);
+    if (status != SKV_OK)
+        return status;
+    skv__visit_set(visit, "STARPU_NCPU", NULL);
+    skv__visit_set(visit, "STARPU_NCPUS", NULL);
+    starpu_conf_init(conf);
     conf->precedence_over_environment_variables = 1;
     conf->catch_signals = 0;
     conf->reserve_ncpus = 0;
     conf->ncuda = 0;
     conf->nopencl = 0;
-    if (options->workers > 0)
-        conf->ncpus = options->workers;
-    else
-        conf->ncpus = SKV__MIN(conf->ncpus > 0 ? conf->ncpus : cores, STARPU_MAXCPUS);
+    conf->ncpus = workers;
 
     const char *name = options->starpu_policy ? options->starpu_policy : getenv("STARPU_SCHED");
     if (!name || !*name || strcmp(name, skv_starpu_policy()->policy_name) == 0) {
+        skv__visit_set(visit, "STARPU_SCHED", NULL);
         conf->sched_policy_name = NULL;
         conf->sched_policy = skv_starpu_policy();
         return SKV_OK;
     }
+    skv__visit_set(visit, "STARPU_SCHED", name);
     conf->sched_policy_name = name;
     return check_policy_name(name);
 }
@@ -68,36 +90,51 @@ static void bind_worker(void *placement)
     skv__placement_bind(placement, pthread_self());
 }
 
+/* Under such a limit a submission blocks, and we submit from workers and under locks. */
+static const char *const submission_limits[] = {"STARPU_LIMIT_MAX_SUBMITTED_TASKS",
+                                                "STARPU_LIMIT_MIN_SUBMITTED_TASKS"};
+
+static skv_status init_starpu(struct skv__visit *visit, struct starpu_conf *conf)
+{
+    skv_status status = skv__calibration_open(&calibration);
+    if (status != SKV_OK)
+        return status;
+    skv__visit_set(visit, "STARPU_PERF_MODEL_DIR", calibration.path);
+    /* StarPU 1.3 ignores the CPU set, and puts the first worker of every rank on core 0. */
+    skv__visit_set(visit, "STARPU_WORKERS_NOBIND", "1");
+    skv__visit_default(visit, "HWLOC_COMPONENTS", "-x86");
+    skv__visit_default(visit, "STARPU_SILENT", "1");
+    for (size_t i = 0; i < SKV__COUNT(submission_limits); i++)
+        skv__visit_set(visit, submission_limits[i], NULL);
+    skv__visit_block_signals();
+    int result = starpu_init(conf);
+    skv__calibration_unlock(&calibration);
+    if (result == 0)
+        return SKV_OK;
+    skv__calibration_close(&calibration);
+    return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: StarPU did not start: %s",
+                     strerror(-result));
+}
+
 static skv_status start_starpu(const skv_runtime_options *options,
                                const struct skv__placement *placement)
 {
     struct starpu_conf conf;
-    skv_status status = configure(options, placement->cores, &conf);
-    if (status == SKV_OK)
-        status = skv__calibration_open(&calibration);
-    if (status != SKV_OK)
-        return status;
-
     struct skv__visit visit;
     skv__visit_enter(&visit);
-    skv__visit_set(&visit, "STARPU_PERF_MODEL_DIR", calibration.path);
-    /* StarPU 1.3 ignores the CPU set, and puts the first worker of every rank on core 0. */
-    skv__visit_set(&visit, "STARPU_WORKERS_NOBIND", "1");
-    skv__visit_default(&visit, "HWLOC_COMPONENTS", "-x86");
-    skv__visit_default(&visit, "STARPU_SILENT", "1");
-    if (conf.sched_policy_name)
-        skv__visit_set(&visit, "STARPU_SCHED", conf.sched_policy_name);
-    skv__visit_block_signals();
-    int result = starpu_init(&conf);
+    skv_status status = configure(&visit, options, placement->cores, &conf);
+    if (status == SKV_OK)
+        status = init_starpu(&visit, &conf);
     skv__visit_leave(&visit);
-    skv__calibration_unlock(&calibration);
-    if (result != 0) {
-        skv__calibration_close(&calibration);
-        return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: StarPU did not start: %s",
-                         strerror(-result));
-    }
-    starpu_execute_on_each_worker(bind_worker, (void *)placement, STARPU_CPU);
-    return SKV_OK;
+    if (status == SKV_OK)
+        starpu_execute_on_each_worker(bind_worker, (void *)placement, STARPU_CPU);
+    return status;
+}
+
+/* For a process that exits without destroying its runtime. */
+__attribute__((destructor)) static void remove_calibration(void)
+{
+    skv__calibration_close(&calibration);
 }
 
 static skv_status adopt_starpu(void)
@@ -105,6 +142,10 @@ static skv_status adopt_starpu(void)
     if (starpu_cpu_worker_get_count() == 0)
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
                          "skv_runtime_create: the running StarPU has no CPU worker");
+    if (!calibration.creator && getenv(submission_limits[0]))
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "skv_runtime_create: cannot use a StarPU that was started with %s",
+                         submission_limits[0]);
     /* Takes a reference, so that StarPU lasts as long as the runtime. */
     if (starpu_init(NULL) != 0)
         return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: could not join the running StarPU");

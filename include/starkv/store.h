@@ -85,8 +85,8 @@ SKV_API skv_status skv_barrier(skv_store *store);
 
 /* For a rank that has run out of data. Waits as skv_store_wait() does. The rank is then absent from
  * every round and barrier, but keeps serving its slices, until all ranks have left or destroyed the
- * store; then the call returns, and all are back. It does not time out while the others keep
- * submitting operations. Until then this rank's other operations on the store are refused, and the
+ * store; then the call returns, and all are back. It does not time out while the others' tasks or
+ * operations keep ending. Until then this rank's other operations on the store are refused, and the
  * others cannot create or delete a key, or broadcast from this rank. Refused inside a step. */
 SKV_API skv_status skv_leave(skv_store *store);
 
@@ -166,16 +166,16 @@ SKV_API skv_status skv_pull(skv_store *store, skv_key key, skv_tensor *out, int 
 SKV_API skv_status skv_pull_many(skv_store *store, const skv_entry *outs, size_t count,
                                  int priority);
 
-/* A push and then a pull, in one round trip. Null for `out` or `outs` means in place: each value
- * gets the result. */
+/* A push and then a pull, in one round trip. Null for `out`, or for `outs` with a count of 0, means
+ * in place: each value gets the result. */
 SKV_API skv_status skv_pushpull(skv_store *store, skv_key key, skv_tensor *value, skv_tensor *out,
                                 int priority);
 SKV_API skv_status skv_pushpull_many(skv_store *store, const skv_entry *values, size_t value_count,
                                      const skv_entry *outs, size_t out_count, int priority);
 
 /* Stores rank `root`'s value, past the optimizer, and pulls it. Creates the key if there is none.
- * Every rank gives one value for each key; those of the other ranks are not read. Null for `out`
- * or `outs` means in place. */
+ * Every rank gives one value for each key; those of the other ranks are not read. Null outputs mean
+ * in place, as above. */
 SKV_API skv_status skv_broadcast(skv_store *store, skv_key key, skv_tensor *value, skv_tensor *out,
                                  int root, int priority);
 SKV_API skv_status skv_broadcast_many(skv_store *store, const skv_entry *values, size_t value_count,
@@ -236,6 +236,10 @@ SKV_API skv_status skv_key_set_hyperparameters(skv_store *store, skv_key key,
                                                const skv_optimizer *optimizer);
 SKV_API skv_status skv_key_set_updater(skv_store *store, skv_key key, skv_updater updater,
                                        void *user);
+
+/* Gives a key the rule that the total replaces its value, whatever the store's: for a metric, say.
+ */
+SKV_API skv_status skv_key_set_replace(skv_store *store, skv_key key);
 
 /* ---- Steps ----
  *

@@ -28,6 +28,7 @@ void skv__errand_begin(struct sharded_key *key)
 void skv__errand_end(struct sharded_key *key)
 {
     struct engine *engine = key->engine;
+    skv__sweep_if_due(key);
     skv__key_drop(key);
     skv__engine_unlock(engine);
     skv__counter_done(engine->runtime, &engine->errands);

@@ -31,7 +31,7 @@ struct share {
     } state;
     struct payload staged;
     struct skv__error *failure; /* of staging */
-    struct payload reply;       /* kept for the assembly */
+    struct payload reply;       /* until the outputs have it */
     struct skv__job job;
 };
 
@@ -42,9 +42,11 @@ struct share {
 struct progress {
     struct skv__op *op;
     unsigned ready;
-    uint64_t number;   /* among the key's operations */
-    size_t borrowers;  /* shares that still need the inputs */
-    size_t unfinished; /* lanes yet to pass it, and its messages still being sent */
+    uint64_t number;  /* among the key's operations */
+    size_t borrowers; /* shares that still need the inputs */
+    size_t lanes_left;
+    size_t unfinished; /* lanes and grants as one each, jobs, and messages being sent */
+    uint64_t earlier_changes;
     struct skv__error *failure;
     TAILQ_ENTRY(progress) link;
 
@@ -62,17 +64,10 @@ struct progress {
 struct lane {
     struct sharded_key *key;
     struct progress *current; /* null when it has caught up */
-    enum {
-        LANE_IDLE,
-        LANE_ASKED,
-        LANE_ANSWERED, /* the value waits for the outputs to become free */
-        LANE_DELIVERING
-    } state;
+    bool is_asking;
     double asked_at;
     uint64_t rounds;           /* as of the last reply */
-    struct payload reply;      /* none if the slice is ours */
     struct skv__error *broken; /* ranks disagree on what the key is; nothing more is sent */
-    struct skv__job job;
 };
 
 struct request {
@@ -84,6 +79,7 @@ struct request {
     struct skv__op *op;
     bool reads_inputs;
     bool writes_outputs;
+    bool packs_reply;
 
     struct slice *slice;
     double arrived_at;
@@ -133,7 +129,13 @@ struct sharded_key {
     TAILQ_HEAD(, progress) operations;
     uint64_t enqueued;
     uint64_t finished;
+    uint64_t changes_enqueued;
+    uint64_t changes_ended;          /* all lanes have passed them */
+    struct skv__error *last_failure; /* of this rank's last change, if it failed */
+    uint64_t leaves_at_last_change;
     struct lane *lanes; /* one for each slice */
+    bool sweep_is_due;  /* something has happened that may let any of them start */
+    bool is_sweeping;
 
     struct slice *slices; /* ours, in order */
     int64_t slice_count;
@@ -173,6 +175,11 @@ struct engine {
 static inline struct progress *progress_of(const struct skv__op *op)
 {
     return op->backend_state;
+}
+
+static inline struct sharded_key *key_of(const struct skv__op *op)
+{
+    return op->spec.key->backend_state;
 }
 
 static inline int owner_of(const struct sharded_key *key, int64_t slice)
@@ -215,7 +222,8 @@ struct outcome {
 /* engine.c */
 void skv__engine_lock(struct engine *engine);
 void skv__engine_unlock(struct engine *engine); /* and runs what was deferred */
-/* An errand keeps the key and the engine alive outside the lock. Its end drops the lock. */
+/* An errand keeps the key and the engine alive outside the lock. Its end sweeps, and drops the
+ * lock. */
 void skv__errand_begin(struct sharded_key *key);
 void skv__errand_end(struct sharded_key *key);
 void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
@@ -239,17 +247,22 @@ void skv__declarations_review(struct engine *engine);
 struct skv__error *skv__declarations_overdue(const struct engine *engine, double now);
 void skv__declarations_free(struct engine *engine);
 
-/* lane.c */
+/* progress.c */
 size_t skv__sharded_op_state_bytes(const struct skv__key *front);
 void skv__sharded_enqueue(struct skv__op *op);               /* takes the lock */
 void skv__sharded_ready(struct skv__op *op, unsigned flags); /* takes the lock */
-void skv__lanes_advance(struct sharded_key *key);
-void skv__lane_advance(struct lane *lane);
+bool skv__may_buffer(const struct progress *progress, size_t bytes);
 void skv__inputs_returned(struct progress *progress);
-/* Ends the lane's request, and takes over `value`. The outputs are then filled from that, or from
- * our own slice, unless `delivered`. */
-void skv__lane_answer(struct lane *lane, struct outcome outcome, struct payload value,
-                      bool delivered);
+void skv__deliver_if_due(struct share *share);
+void skv__progress_done(struct progress *progress); /* with one of its unfinished parts */
+
+/* lane.c. The caller of the first two keeps the key alive. */
+void skv__lane_advance(struct lane *lane);
+void skv__sweep_if_due(struct sharded_key *key);
+void skv__lanes_advance(struct sharded_key *key);
+/* Ends the lane's request, and takes over `value`: what the outputs have yet to get, if anything.
+ */
+void skv__lane_answer(struct lane *lane, struct outcome outcome, struct payload value);
 
 /* staging.c */
 bool skv__must_stage(const struct lane *lane, const struct share *share);

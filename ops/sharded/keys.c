@@ -13,7 +13,9 @@ static void free_key(struct sharded_key *key)
         skv__contents_free(&key->slices[i].contents);
     for (int64_t i = 0; key->lanes && i < key->front->slicing.count; i++)
         skv__error_release(key->lanes[i].broken);
+    skv__error_release(key->last_failure);
     skv__pool_free(key->values);
+    skv__pool_trim(pool_of(key));
     skv__key_release(key->front);
     free(key->push_counts);
     free(key->slices);

@@ -14,15 +14,20 @@ static void pack_reply(const struct slice *slice, struct request *request)
         skv__error_keep_first(&request->reply_failure, skv__slice_out_of_memory(slice));
 }
 
-static bool needs_packing(const struct slice *slice, const struct request *request)
+static void choose_how_to_reply(const struct slice *slice, struct request *request)
 {
     if (!request->ask.wants_value)
-        return false;
-    if (request->op)
-        return progress_of(request->op)->assembles;
-    /* Asynchronous pushes would otherwise wait for the link, or for a rank that has stopped. */
-    return request->payload.form == PAYLOAD_IDS || slice->key->front->shape.is_sparse ||
-           slice->key->engine->store->type->asynchronous;
+        return;
+    if (request->op) {
+        const struct progress *progress = progress_of(request->op);
+        request->writes_outputs = !progress->assembles && (progress->ready & SKV__OUTPUTS_READY);
+        request->packs_reply = !request->writes_outputs;
+    } else {
+        /* Asynchronous pushes would otherwise wait for the link, or for a rank that has stopped. */
+        request->packs_reply = request->payload.form == PAYLOAD_IDS ||
+                               slice->key->front->shape.is_sparse ||
+                               slice->key->engine->store->type->asynchronous;
+    }
 }
 
 static void free_request(struct request *request)
@@ -82,8 +87,7 @@ static void answer(struct slice *slice, struct request *request, struct outcome 
     if (request->op) {
         if (request->reads_inputs)
             skv__inputs_returned(progress_of(request->op));
-        skv__lane_answer(&slice->key->lanes[slice->index], outcome, request->reply,
-                         request->writes_outputs);
+        skv__lane_answer(&slice->key->lanes[slice->index], outcome, request->reply);
     } else {
         reply_to_other_rank(slice, request, outcome);
     }
@@ -139,8 +143,8 @@ static void start_pulls(struct slice *slice)
     while (!TAILQ_EMPTY(&slice->pulls)) {
         struct request *pull = TAILQ_FIRST(&slice->pulls);
         TAILQ_REMOVE(&slice->pulls, pull, link);
-        if (pull->op || needs_packing(slice, pull)) {
-            pull->writes_outputs = !needs_packing(slice, pull);
+        choose_how_to_reply(slice, pull);
+        if (pull->writes_outputs || pull->packs_reply) {
             slice->readers++;
             start_job(slice, &pull->job, run_pull, "pull", pull->ask.priority);
         } else {
@@ -156,7 +160,7 @@ static void run_round(struct skv__job *job)
     struct outcome outcome = skv__round_run(slice);
     struct request *request;
     TAILQ_FOREACH (request, &slice->round, link)
-        if (!outcome.failure && !slice->contents.failure && needs_packing(slice, request))
+        if (!outcome.failure && !slice->contents.failure && request->packs_reply)
             pack_reply(slice, request);
 
     skv__engine_lock(key->engine);
@@ -181,9 +185,7 @@ static void start_round(struct slice *slice)
     struct request *request;
     TAILQ_FOREACH (request, &slice->round, link) {
         priority = SKV__MAX(priority, request->ask.priority);
-        request->writes_outputs = request->op && request->ask.wants_value &&
-                                  !needs_packing(slice, request) &&
-                                  (progress_of(request->op)->ready & SKV__OUTPUTS_READY);
+        choose_how_to_reply(slice, request);
     }
     start_job(slice, &slice->job, run_round, "update", priority);
 }

@@ -74,7 +74,7 @@ static struct lane *asking_lane(struct engine *engine, const struct skv__envelop
         !payload_fits(key, envelope, message->payload_bytes))
         return NULL;
     struct lane *lane = &key->lanes[envelope->slice];
-    return lane->state == LANE_ASKED && is_expected(lane, envelope) ? lane : NULL;
+    return lane->is_asking && is_expected(lane, envelope) ? lane : NULL;
 }
 
 /* A dense reply goes straight into an only output that is free and needs no conversion. */
@@ -117,7 +117,7 @@ static bool take_reply(struct engine *engine, struct skv__envelope *envelope,
         return false;
     lane->rounds = envelope->rounds;
     skv__lane_answer(lane, (struct outcome){envelope->failure, envelope->breaks_key},
-                     envelope->payload, message->placed);
+                     message->placed ? (struct payload){0} : envelope->payload);
     envelope->payload = (struct payload){0};
     return true;
 }

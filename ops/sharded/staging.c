@@ -7,10 +7,6 @@
 
 #include "runtime/util.h"
 
-/* How far a key's queued operations are staged ahead of its lanes: whichever is more. */
-#define AHEAD_BYTES (64u << 20)
-#define AHEAD_OPERATIONS 4u
-
 bool skv__must_stage(const struct lane *lane, const struct share *share)
 {
     const struct sharded_key *key = lane->key;
@@ -37,7 +33,7 @@ struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status)
 
 static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct payload *staged)
 {
-    const struct sharded_key *key = op->spec.key->backend_state;
+    const struct sharded_key *key = key_of(op);
     struct skv__region region = skv__region_of(&key->front->slicing, slice);
     size_t count = op->spec.input_count;
     skv_dtype dtype = key->front->shape.dtype;
@@ -58,7 +54,7 @@ static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct pay
 /* Ends the job that has staged the shares from `first` up to `end`. */
 static void end_staging(struct progress *progress, int64_t first, int64_t end, skv_status status)
 {
-    struct sharded_key *key = progress->op->spec.key->backend_state;
+    struct sharded_key *key = key_of(progress->op);
     struct skv__error *failure = skv__op_failure(progress->op, status);
     skv__engine_lock(key->engine);
     for (int64_t i = first; i < end; i++) {
@@ -97,32 +93,29 @@ void skv__stage(struct share *share)
     struct progress *progress = progress_of(share->op);
     share->state = SHARE_STAGING;
     if (!progress->scatters) {
-        skv__errand_job(spec->key->backend_state, &share->job, run_staging, "stage",
-                        spec->priority);
+        skv__errand_job(key_of(share->op), &share->job, run_staging, "stage", spec->priority);
         return;
     }
     for (int64_t i = 0; i < spec->key->slicing.count; i++)
         if (progress->shares[i].state == SHARE_RAW)
             progress->shares[i].state = SHARE_STAGING;
-    skv__errand_job(spec->key->backend_state, &progress->job, run_scatter, "scatter",
-                    spec->priority);
+    skv__errand_job(key_of(share->op), &progress->job, run_scatter, "scatter", spec->priority);
 }
 
 void skv__stage_queued(struct progress *progress)
 {
     const struct skv__op *op = progress->op;
-    const struct sharded_key *key = op->spec.key->backend_state;
-    if (key->engine->size == 1 || !op->blocks_writers || op->input_failure ||
-        progress->borrowers == 0)
+    const struct sharded_key *key = key_of(op);
+    if (!op->blocks_writers || op->input_failure || progress->borrowers == 0)
         return;
-    size_t bytes = 1;
+    size_t bytes = 0;
     for (size_t i = 0; i < op->spec.input_count; i++)
         bytes = SKV__MAX(bytes, skv__tensor_bytes(op->spec.inputs[i]));
-    if (progress->number >= key->finished + SKV__MAX(AHEAD_OPERATIONS, AHEAD_BYTES / bytes))
+    if (!skv__may_buffer(progress, bytes))
         return;
     for (int64_t i = 0; i < key->front->slicing.count; i++) {
         const struct lane *lane = &key->lanes[i];
-        bool is_being_sent = lane->current == progress && lane->state != LANE_IDLE;
+        bool is_being_sent = lane->current == progress && lane->is_asking;
         if (progress->shares[i].state == SHARE_RAW && !is_being_sent)
             skv__stage(&progress->shares[i]);
     }

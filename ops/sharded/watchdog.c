@@ -35,7 +35,7 @@ static struct skv__error *lanes_overdue(const struct sharded_key *key, double no
     for (int64_t i = 0; !error && !TAILQ_EMPTY(&key->operations) && i < key->front->slicing.count;
          i++) {
         const struct lane *lane = &key->lanes[i];
-        if (lane->state == LANE_ASKED && owner_of(key, i) != engine->rank)
+        if (lane->is_asking && owner_of(key, i) != engine->rank)
             error = answer_overdue(key, lane->current->op->spec.call, lane->rounds,
                                    owner_of(key, i), lane->asked_at, now);
     }
@@ -90,9 +90,9 @@ static void fail_key(struct sharded_key *key)
     for (int64_t i = 0; i < key->slice_count; i++)
         skv__slice_refuse_all(&key->slices[i], engine->failure);
     for (int64_t i = 0; i < key->front->slicing.count; i++)
-        if (key->lanes[i].state == LANE_ASKED && owner_of(key, i) != engine->rank)
+        if (key->lanes[i].is_asking && owner_of(key, i) != engine->rank)
             skv__lane_answer(&key->lanes[i], (struct outcome){.failure = engine->failure},
-                             (struct payload){0}, false);
+                             (struct payload){0});
     skv__lanes_advance(key);
 }
 
@@ -101,6 +101,7 @@ void skv__watchdog_failed(struct skv__channel *channel, struct skv__error *failu
     struct engine *engine = SKV__CONTAINER(channel, struct engine, channel);
     skv__engine_lock(engine);
     engine->failure = skv__error_retain(failure);
+    skv__log_failure(engine->runtime, failure, engine->store);
     skv__each_key(engine, fail_key);
     skv__meeting_review(engine);
     skv__engine_unlock(engine);

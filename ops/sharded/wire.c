@@ -9,6 +9,7 @@ struct fixed_part {
     int64_t slice;
     uint64_t rounds;
     int64_t rows;
+    uint64_t cause;
     int32_t priority;
     int32_t root;
     uint16_t name_bytes;
@@ -57,6 +58,7 @@ size_t skv__envelope_encode(const struct skv__envelope *envelope, void *header)
         .name_bytes = skv__name_bytes(envelope->name),
         .status = failure ? failure->status : SKV_OK,
         .message_bytes = failure ? strlen(failure->message) : 0,
+        .cause = failure ? failure->cause : 0,
         .cause_offset = failure ? failure->cause_offset : 0,
         .type = envelope->type,
         .kind = envelope->ask.kind,
@@ -106,6 +108,6 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
     memcpy(&envelope->description, start + description_at, description_bytes(&fixed));
     if (fixed.status != SKV_OK)
         envelope->failure = skv__error_copy(fixed.status, start + message_at, fixed.message_bytes,
-                                            fixed.cause_offset);
+                                            fixed.cause, fixed.cause_offset);
     return true;
 }

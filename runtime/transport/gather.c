@@ -60,7 +60,7 @@ static struct skv__error *await(struct gather *gather)
     struct skv__transport *transport = gather->transport;
     double timeout = transport->runtime->timeout;
     double start = skv__now();
-    for (double all_present_at = start;; skv__world_pause(start)) {
+    for (double all_present_at = start;; skv__world_pause(&start)) {
         struct skv__rank_list missing = {0};
         struct skv__rank_list gone = {0};
         struct skv__error *error = skv__transport_failure(transport);
@@ -96,11 +96,13 @@ skv_status skv__transport_gather(struct skv__transport *transport, const char *c
     if (buffer && requests) {
         struct gather gather = {transport, call, requests, requests + ranks};
         memcpy(buffer, items, ranks * item_bytes);
+        skv__wait_begin(transport->runtime);
         pthread_mutex_lock(&transport->gather_lock);
         error = post(&gather, buffer, item_bytes);
         if (!error)
             error = await(&gather);
         pthread_mutex_unlock(&transport->gather_lock);
+        skv__wait_end(transport->runtime);
         if (!error)
             memcpy(items, buffer, ranks * item_bytes);
     } else {

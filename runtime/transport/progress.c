@@ -46,6 +46,7 @@ struct progress {
     struct skv__transport *transport;
     double tick_seconds;
     double ticked_at;
+    double lenient_until; /* no deadline expires before this */
     double busy_at;       /* when something last happened */
     double closing_since; /* 0 until then */
 };
@@ -99,22 +100,39 @@ static struct skv__rank_list ranks_without_goodbye(const struct skv__transport *
     return ranks;
 }
 
+/* A rank that has finished waits for as long as the others' programs advance. */
+static void check_closing_deadline(const struct progress *progress, double now)
+{
+    struct skv__transport *transport = progress->transport;
+    double since = progress->closing_since;
+    for (int rank = 0; rank < transport->world.ranks; rank++)
+        since = SKV__MAX(since, transport->peers[rank].active_at);
+    double timeout = transport->runtime->timeout;
+    if (now - since > timeout)
+        skv__transport_fail(
+            transport,
+            skv__error_new(SKV_ERR_TIMEOUT, "skv_runtime_destroy on rank %d: waited %g s for %s",
+                           transport->world.rank, timeout, ranks_without_goodbye(transport).text));
+}
+
 static void tick(struct progress *progress, double now)
 {
     struct skv__transport *transport = progress->transport;
+    double timeout = transport->runtime->timeout;
+    /* A batch system suspends all ranks together, and nobody is late for that. */
+    if (now - progress->ticked_at > timeout / 2 + LONGEST_NAP)
+        progress->lenient_until = now + timeout;
     progress->ticked_at = now;
+    if (now < progress->lenient_until)
+        return;
+
     pthread_mutex_lock(&transport->channel_lock);
     struct skv__channel *channel;
     LIST_FOREACH (channel, &transport->channels, link)
         channel->tick(channel, now);
     pthread_mutex_unlock(&transport->channel_lock);
-
-    double timeout = transport->runtime->timeout;
-    if (progress->closing_since != 0 && now - progress->closing_since > timeout)
-        skv__transport_fail(
-            transport,
-            skv__error_new(SKV_ERR_TIMEOUT, "skv_runtime_destroy on rank %d: waited %g s for %s",
-                           transport->world.rank, timeout, ranks_without_goodbye(transport).text));
+    if (progress->closing_since != 0)
+        check_closing_deadline(progress, now);
 }
 
 /* Takes all that has arrived, so that one packet can confirm it. Whether there was anything. */
@@ -193,7 +211,7 @@ static void spread_failure(struct skv__transport *transport, const struct skv__e
     double start = skv__now();
     while (transport->transfer_count > 0 && skv__now() - start < FAILURE_NOTICE_SECONDS)
         if (!skv__transfers_test(transport))
-            skv__world_pause(start);
+            skv__world_pause(&start);
 }
 
 static void drop_everything(struct skv__transport *transport)
@@ -242,6 +260,7 @@ void *skv__progress_thread(void *argument)
     struct skv__transport *transport = argument;
     struct progress progress = {
         .transport = transport,
+        .ticked_at = skv__now(),
         .tick_seconds = SKV__MIN(transport->runtime->timeout / TICKS_PER_TIMEOUT, LONGEST_TICK),
     };
     pthread_setname_np(pthread_self(), "starkv-progress");

@@ -132,7 +132,8 @@ static bool read_record(struct skv__transport *transport, int rank, struct reade
     case RECORD_FAILURE:
         transport->failure_is_remote = true;
         skv__transport_fail(transport,
-                            skv__error_copy((int)record->channel, header, record->header_bytes, 0));
+                            skv__error_copy((int)record->channel, header, record->header_bytes,
+                                            record->payload_bytes, 0));
         return true;
     case RECORD_GOODBYE:
         peer->said_goodbye = true;

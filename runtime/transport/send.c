@@ -82,7 +82,7 @@ static void post_packet(struct skv__transport *transport, int rank, struct packe
     peer->reported = peer->window.received;
     peer->spoke_at = skv__now();
     struct packet_header header = {{peer->reported, peer->spoke_at, peer->window.clock_offset},
-                                   transport->activity};
+                                   transport->runtime->activity};
     memcpy(packet->data, &header, sizeof header);
     struct transfer transfer = {PACKET_OUT, rank, packet->bytes, packet->data};
     if (skv__transfer_post(transport, transfer, packet->data))
@@ -177,6 +177,7 @@ void skv__send_notice(struct skv__transport *transport, int rank, enum record_ki
     struct record record = {.kind = kind};
     if (error) {
         record.channel = error->status;
+        record.payload_bytes = error->cause;
         record.header_bytes = (uint32_t)strlen(error->message);
     }
     struct packet packet;

@@ -46,7 +46,7 @@ struct record {
     uint32_t channel; /* FAILURE: the status */
     uint32_t message; /* pairs pieces with their START */
     uint32_t header_bytes;
-    uint64_t payload_bytes; /* PIECE: of this piece */
+    uint64_t payload_bytes; /* PIECE: of this piece; FAILURE: the cause */
 };
 
 struct queued_message {
@@ -132,7 +132,6 @@ struct skv__transport {
     bool listening; /* a receive into packet_in is posted */
     bool failure_is_remote;
 
-    atomic_uint_fast64_t activity;
     atomic_uint_fast64_t bytes_sent;
     atomic_uint_fast64_t bytes_received;
     atomic_uint_fast64_t messages_sent;

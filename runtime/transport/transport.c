@@ -161,11 +161,6 @@ struct skv__error *skv__transport_failure(struct skv__transport *transport)
     return failure;
 }
 
-void skv__transport_note_activity(struct skv__transport *transport)
-{
-    atomic_fetch_add_explicit(&transport->activity, 1, memory_order_relaxed);
-}
-
 double skv__transport_heard_at(const struct skv__transport *transport, int rank)
 {
     return transport->peers[rank].heard_at;

@@ -81,9 +81,6 @@ void skv__transport_fail(struct skv__transport *transport, struct skv__error *er
 /* Makes the progress thread look again now. */
 void skv__transport_wake(struct skv__transport *transport);
 
-/* Tells other ranks, with the next packet or heartbeat, that this rank's program is advancing. */
-void skv__transport_note_activity(struct skv__transport *transport);
-
 /* For callbacks only: when `rank` was last heard from, and last known to advance. */
 double skv__transport_heard_at(const struct skv__transport *transport, int rank);
 double skv__transport_active_at(const struct skv__transport *transport, int rank);

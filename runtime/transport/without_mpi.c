@@ -61,11 +61,6 @@ void skv__transport_wake(struct skv__transport *transport)
     (void)transport;
 }
 
-void skv__transport_note_activity(struct skv__transport *transport)
-{
-    (void)transport;
-}
-
 double skv__transport_heard_at(const struct skv__transport *transport, int rank)
 {
     (void)transport, (void)rank;

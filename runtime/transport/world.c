@@ -7,14 +7,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define SUSPENSION_SECONDS 0.5
+
 /* Communicators that are in use, or that were left with requests pending. */
 static atomic_int unfinished_worlds;
 static pid_t initialising_process;
+static atomic_bool is_exiting;
 
 /* MPI cannot start twice, so it outlives the runtime that started it. MPI_Finalize waits for all
  * ranks with no deadline, so it is called only when they are known to be on their way. */
 static void finalize_at_exit(void)
 {
+    is_exiting = true;
     int finalized = 0;
     MPI_Finalized(&finalized);
     if (!finalized && unfinished_worlds == 0 && getpid() == initialising_process)
@@ -29,10 +33,14 @@ struct skv__error *skv__mpi_error(int rank, const char *function, int code)
     return skv__error_new(SKV_ERR_COMMUNICATION, "%s failed on rank %d: %s", function, rank, text);
 }
 
-void skv__world_pause(double start)
+void skv__world_pause(double *start)
 {
-    struct timespec pause = skv__timespec(SKV__CLAMP((skv__now() - start) / 16, 20e-6, 5e-3));
+    double before = skv__now();
+    struct timespec pause = skv__timespec(SKV__CLAMP((before - *start) / 16, 20e-6, 5e-3));
     nanosleep(&pause, NULL);
+    double paused = skv__now() - before;
+    if (paused > SUSPENSION_SECONDS)
+        *start += paused;
 }
 
 static skv_status start_mpi(void)
@@ -64,7 +72,7 @@ static skv_status duplicate(MPI_Comm theirs, double timeout, struct skv__world *
     int result = MPI_Comm_idup(theirs, &ours, &request);
     atomic_fetch_add(&unfinished_worlds, 1);
     double start = skv__now();
-    for (int done = 0; result == MPI_SUCCESS; skv__world_pause(start)) {
+    for (int done = 0; result == MPI_SUCCESS; skv__world_pause(&start)) {
         result = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
         if (done)
             break;
@@ -131,4 +139,6 @@ void skv__world_leave(struct skv__world *world, bool clean)
         return;
     MPI_Comm_free(&world->comm);
     atomic_fetch_sub(&unfinished_worlds, 1);
+    if (is_exiting) /* the caller's exit handler runs after ours */
+        finalize_at_exit();
 }

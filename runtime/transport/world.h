@@ -22,7 +22,8 @@ void skv__world_leave(struct skv__world *world, bool clean);
 /* The error for an MPI call that returned `code`. */
 struct skv__error *skv__mpi_error(int rank, const char *function, int code);
 
-/* The pause between tests of a request that the caller has been blocked on since `start`. */
-void skv__world_pause(double start);
+/* The pause between tests of a request that the caller has been blocked on since `*start`, which
+ * moves on by any time that the process spends suspended. */
+void skv__world_pause(double *start);
 
 #endif

@@ -1,0 +1,137 @@
+/* An operation's way through the back end: from its key's queue to its outputs. */
+#include "ops/sharded/engine.h"
+
+#include "runtime/util.h"
+
+/* How far ahead of a key's oldest operation others may use buffers: whichever is more. */
+#define AHEAD_BYTES (64u << 20)
+#define AHEAD_OPERATIONS 4u
+
+bool skv__may_buffer(const struct progress *progress, size_t bytes)
+{
+    const struct sharded_key *key = key_of(progress->op);
+    /* With one rank nothing can deadlock, and waiting is cheaper than copying. */
+    return key->engine->size > 1 &&
+           progress->number <
+               key->finished + SKV__MAX(AHEAD_OPERATIONS, AHEAD_BYTES / SKV__MAX(bytes, 1));
+}
+
+static void assemble(struct skv__job *job)
+{
+    struct progress *progress = SKV__CONTAINER(job, struct progress, job);
+    struct sharded_key *key = key_of(progress->op);
+    struct skv__error *failure = skv__op_failure(progress->op, skv__assemble(progress));
+    skv__engine_lock(key->engine);
+    progress->failure = failure;
+    progress->is_assembled = true;
+    skv__progress_done(progress);
+    skv__errand_end(key);
+}
+
+void skv__progress_done(struct progress *progress)
+{
+    if (--progress->unfinished > 0)
+        return;
+    struct skv__op *op = progress->op;
+    struct sharded_key *key = key_of(op);
+    if (progress->assembles && !progress->is_assembled && !progress->failure) {
+        progress->unfinished++;
+        skv__errand_job(key, &progress->job, assemble, "assemble", op->spec.priority);
+        return;
+    }
+    for (int64_t i = 0; progress->assembles && i < key->front->slicing.count; i++)
+        skv__payload_free(&progress->shares[i].reply);
+    skv__scatter_free(progress);
+    TAILQ_REMOVE(&key->operations, progress, link);
+    key->finished++;
+    key->sweep_is_due = true; /* one more operation may now use buffers */
+    skv__op_finish(op, progress->failure);
+    if (op->spec.kind == SKV__DELETE)
+        skv__key_retire(key);
+    skv__key_drop(key);
+}
+
+void skv__inputs_returned(struct progress *progress)
+{
+    if (--progress->borrowers == 0)
+        skv__op_inputs_done(progress->op);
+}
+
+static void deliver(struct skv__job *job)
+{
+    struct share *share = SKV__CONTAINER(job, struct share, job);
+    struct progress *progress = progress_of(share->op);
+    struct sharded_key *key = key_of(share->op);
+    skv__deliver_slice(share->op, share - progress->shares, share->reply.data);
+    skv__engine_lock(key->engine);
+    skv__payload_free(&share->reply);
+    skv__progress_done(progress);
+    skv__errand_end(key);
+}
+
+void skv__deliver_if_due(struct share *share)
+{
+    struct progress *progress = progress_of(share->op);
+    if (share->reply.form == PAYLOAD_NONE || progress->assembles ||
+        !(progress->ready & SKV__OUTPUTS_READY))
+        return;
+    progress->unfinished++;
+    skv__errand_job(key_of(share->op), &share->job, deliver, "deliver", share->op->spec.priority);
+}
+
+size_t skv__sharded_op_state_bytes(const struct skv__key *front)
+{
+    return sizeof(struct progress) + (size_t)front->slicing.count * sizeof(struct share);
+}
+
+static bool involves_rows(const struct skv__op *op, skv_tensor *const *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (op->spec.by_id || op->spec.key->shape.is_sparse || tensors[i]->shape.is_sparse)
+            return true;
+    return false;
+}
+
+void skv__sharded_enqueue(struct skv__op *op)
+{
+    struct sharded_key *key = key_of(op);
+    struct engine *engine = key->engine;
+    struct progress *progress = progress_of(op);
+    int64_t count = key->front->slicing.count;
+    progress->op = op;
+    progress->scatters = involves_rows(op, op->spec.inputs, op->spec.input_count);
+    progress->assembles = involves_rows(op, op->spec.outputs, op->spec.output_count);
+    progress->borrowers = progress->lanes_left = (size_t)count;
+    progress->unfinished = 2; /* its lanes, and the grants of its tensors */
+
+    skv__engine_lock(engine);
+    key->users++;
+    progress->number = key->enqueued++;
+    progress->earlier_changes = key->changes_enqueued;
+    key->changes_enqueued += op->spec.kind != SKV__PULL;
+    TAILQ_INSERT_TAIL(&key->operations, progress, link);
+    for (int64_t i = 0; i < count; i++) {
+        progress->shares[i].op = op;
+        if (!key->lanes[i].current)
+            key->lanes[i].current = progress;
+    }
+    skv__declare_if_due(key);
+    skv__engine_unlock(engine);
+}
+
+void skv__sharded_ready(struct skv__op *op, unsigned flags)
+{
+    struct sharded_key *key = key_of(op);
+    struct progress *progress = progress_of(op);
+    skv__engine_lock(key->engine);
+    skv__errand_begin(key);
+    progress->ready |= flags;
+    for (int64_t i = 0; (flags & SKV__OUTPUTS_READY) && i < key->front->slicing.count; i++)
+        skv__deliver_if_due(&progress->shares[i]);
+    skv__lanes_advance(key);
+    if (flags & SKV__INPUTS_READY)
+        skv__stage_queued(progress);
+    if (progress->ready == (SKV__INPUTS_READY | SKV__OUTPUTS_READY))
+        skv__progress_done(progress);
+    skv__errand_end(key);
+}
