@@ -13,7 +13,7 @@ int main(int argc, char **argv)
         .forward = factorization_forward,
         .backward = factorization_backward,
         .factor_count = 16,
-        .weights = {.learning_rate = 0.1, .weight_decay = 0.1},
+        .weights = {.learning_rate = 0.12, .weight_decay = 0.02},
         .factors = {.learning_rate = 0.02, .weight_decay = 1},
     };
     settings_parse(&settings, argc, argv);

@@ -12,7 +12,7 @@ int main(int argc, char **argv)
         .summary = "Trains logistic regression on sparse data. Use mpirun for several ranks.",
         .forward = linear_forward,
         .backward = linear_backward,
-        .weights = {.learning_rate = 0.1, .weight_decay = 0.1},
+        .weights = {.learning_rate = 0.12, .weight_decay = 0.02},
     };
     settings_parse(&settings, argc, argv);
     return train_and_evaluate(&settings);

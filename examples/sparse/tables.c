@@ -9,8 +9,9 @@ static const double first_factor_deviation = 0.01;
 
 static skv_key key_of(int table)
 {
-    static const char *const names[MAX_TABLES] = {"bias", "weights", "factors"};
-    return skv_key_str(names[table]);
+    if (table == TABLE_BIAS)
+        return skv_key_str("bias");
+    return skv_key_str(table == TABLE_WEIGHTS ? "weights" : "factors");
 }
 
 /* The linear part is the smaller, and is needed first. */

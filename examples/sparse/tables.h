@@ -29,8 +29,7 @@ skv_status tables_create(struct tables *tables, const struct job *job,
 skv_status tables_pull(const struct tables *tables, const struct batch *batch,
                        struct parameters *parameters);
 
-/* Gives the arrays to fill with the batch's gradients, which tables_push() sends without waiting.
- */
+/* Gives the arrays to fill with the batch's gradients. The push sends them without waiting. */
 skv_status tables_open_gradients(const struct tables *tables, const struct batch *batch,
                                  struct parameters *gradients);
 skv_status tables_push(const struct tables *tables);
