@@ -1,5 +1,6 @@
 program_tests = \
 	tests/programs/first.sh \
+	tests/programs/libsvm_locale.sh \
 	tests/programs/mlp_accuracy.sh \
 	tests/programs/mlp_bad_data.sh \
 	tests/programs/mlp_failing_rank.sh \
@@ -7,8 +8,21 @@ program_tests = \
 	tests/programs/mlp_ranks.sh \
 	tests/programs/mlp_schedules.sh \
 	tests/programs/readme.sh \
+	tests/programs/sparse_accuracy.sh \
+	tests/programs/sparse_data.sh \
+	tests/programs/sparse_failing_rank.sh \
+	tests/programs/sparse_ranks.sh \
+	tests/programs/sparse_schedules.sh \
 	tests/programs/starkv_command.sh \
 	tests/programs/starkv_overlap.sh
 
 TESTS += $(program_tests)
-EXTRA_DIST += $(program_tests) tests/programs/common.sh tests/programs/mlp_common.sh
+EXTRA_DIST += $(program_tests) tests/programs/common.sh tests/programs/mlp_common.sh \
+	tests/programs/sparse_common.sh
+
+if HAVE_CUNIT
+check_PROGRAMS += tests/programs/test_libsvm tests/programs/test_sparse_models
+TESTS += tests/programs/test_libsvm tests/programs/test_sparse_models
+endif
+tests_programs_test_libsvm_LDADD = examples/sparse/libsparse.la tests/libharness.la $(ZLIB_LIBS)
+tests_programs_test_sparse_models_LDADD = examples/sparse/libsparse.la tests/libharness.la

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Ranks with uneven data, or none, finish every epoch, and the metrics cover the whole test set.
+# shellcheck source=tests/programs/sparse_common.sh
+source "$(dirname "$0")/sparse_common.sh"
+need_mpi
+
+succeeds linear --examples 600 --epochs 1 --write-data log
+train=(factorization_machine --epochs 3 --test log.test)
+
+head -n 20 log.train >uneven.0
+tail -n +21 log.train | gzip >uneven.1
+succeeds on_ranks 2 "${train[@]}" --batch 32 --train 'uneven.{rank}'
+contains stdout "training on 600 examples"
+contains stdout "tested on 150 examples"
+if sanitized; then exit; fi
+
+# A rank that has run out of data must not hold back the other.
+succeeds on_ranks 2 "${train[@]}" --batch 32 --train 'uneven.{rank}' --store dist_async \
+    --max-staleness 1
+holds "$(result logloss) < 0.6"
+
+# With all the data on rank 0, other ranks change nothing.
+succeeds "${train[@]}" --batch 16 --train log.train
+alone=$(outcome)
+cp log.train lopsided.0
+touch lopsided.1 lopsided.2
+succeeds on_ranks 3 "${train[@]}" --batch 48 --train 'lopsided.{rank}'
+has_outcome "$alone"
+succeeds on_ranks 2 "${train[@]}" --batch 32 --train 'lopsided.{rank}' --store dist_async
+has_outcome "$alone"
+
+# Fewer examples than ranks, and no rank with both classes.
+printf '1 1:1\n-1 2:1\n' >two
+succeeds on_ranks 3 linear --train two --test two
+holds "$(result auc) == 1 && $(result logloss) < 0.69"
