@@ -156,13 +156,22 @@ static void store_root_values(struct model *model, const struct operation *opera
     }
 }
 
+static bool lists_a_row(struct table total)
+{
+    for (size_t row = 0; row < total.height; row++)
+        if (total.listed[row])
+            return true;
+    return false;
+}
+
+/* An asynchronous push with no rows is no update. */
 static void push(struct model *model, const struct operation *operation)
 {
     for (int key = 0; key < KEYS; key++) {
         struct table total = round_total(model, operation, key);
         if (model->step_start >= 0)
             add_table(&model->keys[key].step_total, total);
-        else
+        else if (!model->program->asynchronous || lists_a_row(total))
             update(model, &model->keys[key], total);
         discard_table(&total);
     }
