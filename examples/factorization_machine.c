@@ -14,7 +14,7 @@ int main(int argc, char **argv)
         .backward = factorization_backward,
         .factor_count = 16,
         .weights = {.learning_rate = 0.12, .weight_decay = 0.02},
-        .factors = {.learning_rate = 0.02, .weight_decay = 1},
+        .factors = {.learning_rate = 0.02, .weight_decay = 0.0015},
     };
     settings_parse(&settings, argc, argv);
     return train_and_evaluate(&settings);

@@ -49,7 +49,7 @@ void settings_parse(struct settings *settings, int argc, char **argv)
          .integer = &settings->factor_count, .min = 1, .max = MAX_FACTORS},
         {"factor-rate", "RATE", "AdaGrad's rate for the factors",
          .number = &settings->factors.learning_rate, .min = 0, .max = 1e3},
-        {"factor-decay", "D", "the L2 penalty on a factor, in each step that uses it",
+        {"factor-decay", "D", "the same on a factor, times the step's examples",
          .number = &settings->factors.weight_decay, .min = 0, .max = 1e6},
         {0},
     };

@@ -19,7 +19,7 @@ struct settings {
     backward_pass *backward;
     int64_t factor_count; /* 0: the model has no factors, and no options for them */
     struct tuning weights;
-    struct tuning factors;
+    struct tuning factors; /* its decay is for each example of the batch */
 
     /* These have the same defaults in both programs. */
     const char *store;

@@ -29,7 +29,22 @@ static skv_status create_tensor(const struct tables *tables, skv_runtime *runtim
     return skv_sparse_create(runtime, SKV_FLOAT32, 2, shape, tensor);
 }
 
-static skv_status create_key(const struct tables *tables, int table,
+static skv_optimizer optimizer_of(int table, const struct job *job, const struct settings *settings)
+{
+    const struct tuning *tuning = table == TABLE_FACTORS ? &settings->factors : &settings->weights;
+    skv_optimizer adagrad = skv_adagrad(tuning->learning_rate);
+    if (table == TABLE_WEIGHTS)
+        adagrad.weight_decay = tuning->weight_decay;
+    if (table == TABLE_FACTORS) {
+        /* A factor's gradient shrinks with the other factors, so a decay that outweighed a small
+         * batch would hold them all at zero. An asynchronous update has one rank's examples. */
+        const int updates_per_step = strstr(skv_store_type(job->store), "async") ? job->ranks : 1;
+        adagrad.weight_decay = tuning->weight_decay * (double)settings->batch / updates_per_step;
+    }
+    return adagrad;
+}
+
+static skv_status create_key(const struct tables *tables, int table, const struct job *job,
                              const struct settings *settings)
 {
     /* Factors that are all zero have no gradient, so theirs start at random. */
@@ -39,11 +54,8 @@ static skv_status create_key(const struct tables *tables, int table,
                                          .seed = (uint64_t)settings->seed};
     TRY(skv_init(tables->store, key_of(table), tables->values[table],
                  table == TABLE_FACTORS ? &random_rows : NULL));
-
-    const struct tuning *tuning = table == TABLE_FACTORS ? &settings->factors : &settings->weights;
-    skv_optimizer adagrad = skv_adagrad(tuning->learning_rate);
-    adagrad.weight_decay = table == TABLE_BIAS ? 0 : tuning->weight_decay;
-    return skv_key_set_optimizer(tables->store, key_of(table), &adagrad);
+    const skv_optimizer optimizer = optimizer_of(table, job, settings);
+    return skv_key_set_optimizer(tables->store, key_of(table), &optimizer);
 }
 
 skv_status tables_create(struct tables *tables, const struct job *job,
@@ -55,7 +67,7 @@ skv_status tables_create(struct tables *tables, const struct job *job,
     for (int table = 0; table < tables->count; table++) {
         TRY(create_tensor(tables, job->runtime, table, features, &tables->values[table]));
         TRY(create_tensor(tables, job->runtime, table, features, &tables->gradients[table]));
-        TRY(create_key(tables, table, settings));
+        TRY(create_key(tables, table, job, settings));
     }
     return skv_barrier(tables->store);
 }

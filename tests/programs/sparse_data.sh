@@ -51,5 +51,7 @@ fails 2 "unknown option '--factors'" linear --factors 4
 # Clicks depend on pairs of features, which only the factorization machine can learn.
 succeeds linear --examples 40000 --epochs 2
 linear_auc=$(result auc)
-succeeds factorization_machine --examples 40000 --epochs 2
-holds "$linear_auc > 0.65 && $(result auc) > $linear_auc + 0.01"
+for batch in 512 64; do
+    succeeds factorization_machine --examples 40000 --epochs 2 --batch "$batch"
+    holds "$linear_auc > 0.65 && $(result auc) > $linear_auc + 0.01"
+done

@@ -17,9 +17,10 @@ if sanitized; then exit; fi
 # A rank that has run out of data must not hold back the other.
 succeeds on_ranks 2 "${train[@]}" --batch 32 --train 'uneven.{rank}' --store dist_async \
     --max-staleness 1
-holds "$(result logloss) < 0.6"
+holds "$(sed -n 's|^epoch 3/3  100%  training loss ||p' stdout) < 0.3"
 
-# With all the data on rank 0, other ranks change nothing.
+# With all the data on rank 0, other ranks change nothing but the decay, which follows --batch.
+train+=(--factor-decay 0)
 succeeds "${train[@]}" --batch 16 --train log.train
 alone=$(outcome)
 cp log.train lopsided.0
