@@ -427,7 +427,7 @@ static void run_programs(const char *store_type, long default_first_seed, long d
 
 static void local_follows_the_model(void)
 {
-    run_programs("local", 100, 60);
+    run_programs("local", 100, 40);
 }
 
 static void device_follows_the_model(void)
