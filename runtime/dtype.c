@@ -1,29 +1,22 @@
-#include <starkv/base.h>
+#include "runtime/dtype.h"
 
-static const struct {
-    const char *name;
-    size_t size;
-} dtypes[] = {
-    [0] = {"unknown", 0},
-    [SKV_FLOAT32] = {"float32", 4},
-    [SKV_FLOAT64] = {"float64", 8},
-    [SKV_FLOAT16] = {"float16", 2},
-    [SKV_BFLOAT16] = {"bfloat16", 2},
-    [SKV_INT32] = {"int32", 4},
-    [SKV_INT64] = {"int64", 8},
+static const char *const names[] = {
+    [0] = "unknown",           [SKV_FLOAT32] = "float32",   [SKV_FLOAT64] = "float64",
+    [SKV_FLOAT16] = "float16", [SKV_BFLOAT16] = "bfloat16", [SKV_INT32] = "int32",
+    [SKV_INT64] = "int64",
 };
 
-static size_t index_of(skv_dtype dtype)
+static skv_dtype known_or_zero(skv_dtype dtype)
 {
-    return (size_t)dtype < sizeof dtypes / sizeof *dtypes ? (size_t)dtype : 0;
+    return (size_t)dtype < sizeof names / sizeof *names ? dtype : 0;
 }
 
 size_t skv_dtype_size(skv_dtype dtype)
 {
-    return dtypes[index_of(dtype)].size;
+    return skv__dtype_size(known_or_zero(dtype));
 }
 
 const char *skv_dtype_name(skv_dtype dtype)
 {
-    return dtypes[index_of(dtype)].name;
+    return names[known_or_zero(dtype)];
 }

@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	runtime/deferred.c \
 	runtime/deferred.h \
 	runtime/dtype.c \
+	runtime/dtype.h \
 	runtime/error.c \
 	runtime/error.h \
 	runtime/guest.c \

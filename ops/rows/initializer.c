@@ -5,9 +5,14 @@
 
 #include <math.h>
 
+/* Values are drawn a block at a time, whatever the length of the row. */
 enum {
-    BLOCK = 64 /* even, since normal values come in pairs */
+    LANES = 4,
+    BLOCK = 4 * LANES
 };
+
+typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t ints __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 skv_status skv__initializer_read(const char *call, const skv_key_options *options,
                                  const struct skv__shape *shape, struct skv__initializer *result)
@@ -34,57 +39,66 @@ skv_status skv__initializer_read(const char *call, const skv_key_options *option
  * but sqrt, because the others' last bits differ between machines, and cost several times as much.
  */
 
-/* For x in (0, 1), to 1e-11: x = m * 2^e with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
-static double log_of(double x)
+/* For x in (0, 1]: x = m * 2^e with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
+static floats log_of(floats x)
 {
-    const uint64_t sqrt_half = 0x3fe6a09e667f3bcd;
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    int64_t exponent = (int64_t)((bits + (1ull << 62) - sqrt_half) >> 52) - 1024;
-    bits -= (uint64_t)exponent << 52;
-    memcpy(&x, &bits, sizeof x);
-    double s = (x - 1) / (x + 1);
-    double q = s * s;
-    double series = 1 + q * (1. / 3 + q * (1. / 5 + q * (1. / 7 + q * (1. / 9 + q * (1. / 11)))));
-    return (double)exponent * M_LN2 + 2 * s * series;
+    const int32_t sqrt_half = 0x3f3504f3;
+    ints exponent = (((ints)x + (0x40000000 - sqrt_half)) >> 23) - 128;
+    floats m = (floats)((ints)x - exponent * (1 << 23));
+    floats s = (m - 1) / (m + 1);
+    floats q = s * s;
+    floats series = 1 + q * (1.F / 3 + q * (1.F / 5 + q * (1.F / 7)));
+    return __builtin_convertvector(exponent, floats) * (float)M_LN2 + 2 * s * series;
 }
 
-/* For x up to pi / 4 in size, to 1e-11. */
-static double sine_of(double x)
+/* These two are for x up to pi / 4 in size. */
+static floats sine_of(floats x)
 {
-    double q = x * x;
-    double tail = 1. / 5040 - q * (1. / 362880 - q * (1. / 39916800));
-    return x * (1 - q * (1. / 6 - q * (1. / 120 - q * tail)));
+    floats q = x * x;
+    return x * (1 - q * (1.F / 6 - q * (1.F / 120 - q * (1.F / 5040 - q * (1.F / 362880)))));
 }
 
-static double cosine_of(double x)
+static floats cosine_of(floats x)
 {
-    double q = x * x;
-    double tail = 1. / 720 - q * (1. / 40320 - q * (1. / 3628800 - q * (1. / 479001600)));
-    return 1 - q * (1. / 2 - q * (1. / 24 - q * tail));
+    floats q = x * x;
+    return 1 - q * (1.F / 2 - q * (1.F / 24 - q * (1.F / 720 - q * (1.F / 40320))));
 }
 
-/* Box and Muller's method. The angle is drawn within a quarter turn; two bits choose the quarter.
- */
-static void draw_normal_pair(uint64_t bits, double scale, double pair[2])
+/* Box and Muller's method, for 2 * LANES values. The angle is drawn within a quarter turn; a swap
+ * and a sign choose the quarter. */
+static void draw_normal(uint64_t seed, float *values)
 {
-    double radius = scale * sqrt(-2 * log_of(((double)(int64_t)(bits >> 30) + 0.5) * 0x1p-34));
-    double angle = (((double)(int32_t)(bits >> 2 & 0xfffffff) + 0.5) * 0x1p-28 - 0.5) * M_PI_2;
-    radius *= 1 - (double)(int32_t)(bits & 2);
-    pair[bits & 1] = radius * cosine_of(angle);
-    pair[~bits & 1] = radius * sine_of(angle);
+    ints high;
+    ints low;
+    for (int i = 0; i < LANES; i++) {
+        uint64_t bits = skv__mix(seed + (uint64_t)i);
+        high[i] = (int32_t)(bits >> 33);
+        low[i] = (int32_t)(bits & INT32_MAX);
+    }
+    floats radius = -2 * log_of((__builtin_convertvector(high, floats) + 0.5F) * 0x1p-31F);
+    for (int i = 0; i < LANES; i++)
+        radius[i] = sqrtf(radius[i]);
+    radius *= __builtin_convertvector(1 - (low & 2), floats);
+    floats angle = (__builtin_convertvector(low >> 2, floats) * 0x1p-29F - 0.5F) * (float)M_PI_2;
+    ints cosine = (ints)(radius * cosine_of(angle));
+    ints sine = (ints)(radius * sine_of(angle));
+    ints swap = (cosine ^ sine) & -(low & 1);
+    ints pair[] = {cosine ^ swap, sine ^ swap};
+    memcpy(values, pair, sizeof pair);
 }
 
-static void draw(const struct skv__initializer *initializer, uint64_t first_seed, int64_t count,
-                 double *values)
+static void draw(const struct skv__initializer *initializer, uint64_t seed, double values[BLOCK])
 {
     if (initializer->kind == SKV_INIT_NORMAL) {
-        for (int64_t i = 0; i < count; i += 2)
-            draw_normal_pair(skv__mix(first_seed + (uint64_t)i), initializer->scale, &values[i]);
+        float standard[BLOCK];
+        for (int i = 0; i < BLOCK; i += 2 * LANES)
+            draw_normal(seed + (uint64_t)i, &standard[i]);
+        for (int i = 0; i < BLOCK; i++)
+            values[i] = initializer->scale * standard[i];
         return;
     }
-    for (int64_t i = 0; i < count; i++) {
-        int64_t bits = (int64_t)(skv__mix(first_seed + (uint64_t)i) >> 12);
+    for (int i = 0; i < BLOCK; i++) {
+        int64_t bits = (int64_t)(skv__mix(seed + (uint64_t)i) >> 12);
         values[i] = initializer->scale * (2 * (((double)bits + 0.5) * 0x1p-52) - 1);
     }
 }
@@ -103,9 +117,9 @@ void skv__initial_row(const struct skv__initializer *initializer, skv_dtype key_
         double drawn[BLOCK];
         double room[BLOCK];
         struct skv__target rounded = {room, key_dtype};
-        draw(initializer, row_seed + (uint64_t)column, count, drawn);
-        skv__convert(rounded, (struct skv__source){drawn, SKV_FLOAT64}, (size_t)count);
-        skv__convert(skv__elements_at(row.data, row.dtype, column), skv__as_source(rounded),
-                     (size_t)count);
+        draw(initializer, row_seed + (uint64_t)column, drawn);
+        skv__convert(rounded, (struct skv__source){drawn, SKV_FLOAT64}, BLOCK);
+        skv__copy_row(skv__elements_at(row.data, row.dtype, column), skv__as_source(rounded),
+                      count);
     }
 }

@@ -3,7 +3,10 @@
 #define SKV_OPS_ROWS_ROWS_H
 
 #include "ops/kernels/kernels.h"
+#include "runtime/dtype.h"
 #include "runtime/shape.h"
+
+#include <string.h>
 
 struct skv__rows {
     int64_t count;
@@ -27,12 +30,21 @@ static inline int64_t skv__row_id(const struct skv__rows *rows, int64_t index)
 static inline struct skv__target skv__elements_at(const void *data, skv_dtype dtype, int64_t offset)
 {
     return (struct skv__target){
-        offset ? (char *)data + offset * skv_dtype_size(dtype) : (void *)data, dtype};
+        offset ? (char *)data + offset * skv__dtype_size(dtype) : (void *)data, dtype};
 }
 
 static inline struct skv__source skv__as_source(struct skv__target target)
 {
     return (struct skv__source){target.data, target.dtype};
+}
+
+/* skv__convert(), without a call for the usual case. The two do not overlap. */
+static inline void skv__copy_row(struct skv__target to, struct skv__source from, int64_t count)
+{
+    if (to.dtype != from.dtype)
+        skv__convert(to, from, (size_t)count);
+    else if (count > 0)
+        memcpy(to.data, from.data, (size_t)count * skv__dtype_size(to.dtype));
 }
 
 static inline struct skv__source skv__row_at(const struct skv__rows *rows, int64_t index)

@@ -144,7 +144,7 @@ void skv__selection_sum(const struct skv__selection *selection, int64_t index, i
         selection->terms[count++] =
             row_at_position(selection, selection->picks[i].position, column);
     if (count == 1)
-        skv__convert(sum, selection->terms[0], (size_t)width);
+        skv__copy_row(sum, selection->terms[0], width);
     else
         skv__run_pass(&(struct skv__pass){(size_t)width, selection->terms, count, .value = sum});
 }
@@ -177,12 +177,11 @@ void skv__selection_put(const struct skv__selection *selection, int64_t index, i
 {
     skv_dtype dtype = out->shape.dtype;
     if (out->shape.is_sparse) {
-        skv__convert(skv__elements_at(out->data, dtype, index * row_length + column), row,
-                     (size_t)width);
+        skv__copy_row(skv__elements_at(out->data, dtype, index * row_length + column), row, width);
         return;
     }
     for (int64_t i = selection->starts[index]; i < selection->starts[index + 1]; i++)
-        skv__convert(
+        skv__copy_row(
             skv__elements_at(out->data, dtype, selection->picks[i].position * row_length + column),
-            row, (size_t)width);
+            row, width);
 }

@@ -3,6 +3,10 @@
 #include "runtime/util.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define HUGE_PAGE_BYTES (2u << 20)
 
 static size_t value_row_bytes(const struct contents *contents)
 {
@@ -90,6 +94,23 @@ void skv__contents_find(const struct contents *contents, const int64_t *ids, int
     }
 }
 
+/* Rows are read at random, so with small pages nearly every access misses the TLB. The advice
+ * covers whole pages, so that an array with a mapping of its own can still grow without a copy. */
+static void prefer_huge_pages(void *array, size_t bytes)
+{
+    size_t lead = (uintptr_t)array % (size_t)sysconf(_SC_PAGESIZE);
+    if (bytes >= HUGE_PAGE_BYTES)
+        madvise((char *)array - lead, lead + bytes, MADV_HUGEPAGE);
+}
+
+static bool grow_array(void **array, size_t count, size_t item_bytes)
+{
+    if (!skv__resize_array(array, count, item_bytes))
+        return false;
+    prefer_huge_pages(*array, count * item_bytes);
+    return true;
+}
+
 static bool reserve_buckets(struct contents *contents, int64_t slots)
 {
     size_t count = SKV__MAX(contents->bucket_count, 16);
@@ -102,6 +123,7 @@ static bool reserve_buckets(struct contents *contents, int64_t slots)
     struct bucket *buckets = calloc(count, sizeof *buckets);
     if (!buckets)
         return false;
+    prefer_huge_pages(buckets, count * sizeof *buckets);
     contents->buckets = buckets;
     contents->bucket_count = count;
     /* In the old table's order, which visits the new one almost in order too. */
@@ -117,12 +139,12 @@ static bool reserve_slots(struct contents *contents, int64_t slots)
     if (slots <= contents->capacity)
         return true;
     size_t capacity = (size_t)SKV__MAX(slots, 2 * contents->capacity);
-    bool grown = skv__resize_array(&contents->value, capacity, value_row_bytes(contents)) &&
+    bool grown = grow_array(&contents->value, capacity, value_row_bytes(contents)) &&
                  skv__resize_array(&contents->ids, capacity, sizeof *contents->ids) &&
                  skv__resize_array(&contents->listed, capacity, sizeof *contents->listed);
     for (int i = 0; grown && i < SKV__MAX_STATE_ARRAYS; i++)
         grown = !contents->state[i] ||
-                skv__resize_array(&contents->state[i], capacity, state_row_bytes(contents));
+                grow_array(&contents->state[i], capacity, state_row_bytes(contents));
     if (grown)
         contents->capacity = (int64_t)capacity;
     return grown;
@@ -174,7 +196,7 @@ void skv__contents_clear(struct contents *contents)
 
 static void copy_row(const struct contents *contents, int64_t slot, struct skv__target row)
 {
-    skv__convert(row, skv__as_source(contents_row(contents, slot)), (size_t)contents->region.width);
+    skv__copy_row(row, skv__as_source(contents_row(contents, slot)), contents->region.width);
 }
 
 static bool read_by_id(const struct contents *contents, const struct payload *wanted,
