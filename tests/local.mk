@@ -5,6 +5,7 @@ interface_tests = \
 	tests/test_async \
 	tests/test_dense \
 	tests/test_distributed \
+	tests/test_endings \
 	tests/test_failures \
 	tests/test_guest \
 	tests/test_initializers \
@@ -67,6 +68,7 @@ tests_test_arguments_LDADD = tests/libharness.la
 tests_test_async_LDADD = tests/libharness.la
 tests_test_dense_LDADD = tests/libharness.la
 tests_test_distributed_LDADD = tests/libharness.la
+tests_test_endings_LDADD = tests/libharness.la
 tests_test_failures_LDADD = tests/libharness.la
 tests_test_guest_LDADD = tests/libharness.la
 tests_test_initializers_LDADD = tests/libharness.la

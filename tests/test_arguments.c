@@ -293,6 +293,15 @@ static void wrong_optimizers(skv_runtime *runtime, skv_store *store)
     HOLDS(values[1].tensor, 0.5);
 }
 
+static void a_null_list_of_outputs_with_a_count_is_not_in_place(skv_runtime *runtime,
+                                                                skv_store *store)
+{
+    skv_entry value = {skv_key_int(0), VECTOR(runtime, 1)};
+    OK(skv_init_many(store, &value, 1, NULL));
+    INVALID(skv_pushpull_many(store, &value, 1, NULL, 1, 0));
+    INVALID(skv_broadcast_many(store, &value, 1, NULL, 1, 0, 0));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -304,6 +313,7 @@ int main(int argc, char **argv)
         RUNTIME_TEST(wrong_tasks, ALONE | SILENT),
         STORE_TEST(wrong_store_operations, ALONE | RANKS(2)),
         STORE_TEST(wrong_optimizers, ALONE | SILENT),
+        STORE_TEST(a_null_list_of_outputs_with_a_count_is_not_in_place, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -178,6 +178,32 @@ static void a_large_unsliced_key_travels_whole(skv_runtime *runtime)
         EQUAL(elements[i], i * rank_total());
 }
 
+static void keys_in_different_orders_may_share_an_output(skv_runtime *runtime, skv_store *store)
+{
+    skv_tensor *gradient = VECTOR(runtime, 1, 2, 3, 4);
+    skv_tensor *out = VECTOR(runtime, 0, 0, 0, 0);
+    for (int i = 0; i < 2; i++)
+        OK(skv_init(store, skv_key_int(i), out, NULL));
+    OK(skv_store_set_updater(store, add_gradient, NULL));
+    for (int i = 0; i < 2; i++) {
+        skv_key next = skv_key_int((i + job_rank()) % 2);
+        OK(skv_pushpull(store, next, gradient, out, 0));
+        OK(skv_pull(store, next, out, 0));
+        OK(skv_pushpull(store, next, gradient, out, 0));
+    }
+    HOLDS(out, 4, 8, 12, 16);
+}
+
+static void creating_a_store_starts_serial_operations(skv_runtime *runtime, skv_store *store)
+{
+    OK(skv_runtime_set_schedule(runtime, SKV_SCHEDULE_SERIAL));
+    skv_tensor *value = VECTOR(runtime, 7 + job_rank());
+    OK(skv_broadcast(store, skv_key_int(0), value, NULL, 0, 0));
+    if (job_rank() == 1)
+        HOLDS(value, 7);
+    OK(skv_store_destroy(open_store(runtime, "dist_sync", 0)));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -190,6 +216,8 @@ int main(int argc, char **argv)
         RUNTIME_TEST(a_rank_serves_while_it_computes_or_closes, RANKS(2)),
         RUNTIME_TEST(a_barrier_waits_for_work_and_for_every_rank, RANKS(3)),
         RUNTIME_TEST(a_large_unsliced_key_travels_whole, RANKS(2)),
+        STORE_TEST(keys_in_different_orders_may_share_an_output, RANKS(2)),
+        STORE_TEST(creating_a_store_starts_serial_operations, RANKS(2)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -219,6 +219,40 @@ static void a_failure_in_a_list_spares_the_other_keys(skv_runtime *runtime, skv_
     forget_failures(runtime);
 }
 
+static void failures_with_the_same_words_are_each_reported(skv_runtime *runtime)
+{
+    skv_tensor *first = VECTOR(runtime, 0);
+    skv_tensor *second = VECTOR(runtime, 0);
+    submit_failure(runtime, first);
+    submit_failure(runtime, second);
+    FAILS(SKV_ERR_TASK, skv_wait_read(first));
+    FAILS(SKV_ERR_TASK, skv_wait_all(runtime));
+    OK(skv_wait_all(runtime));
+}
+
+static skv_status fail_on_the_first_slice(const skv_update *update, void *user)
+{
+    return update->offset == 0 ? skv_fail(SKV_ERR_TASK, FAILURE_TEXT) : add_gradient(update, user);
+}
+
+static void a_failure_on_one_slice_stops_later_rounds_on_all(skv_runtime *runtime, skv_store *store)
+{
+    const skv_key sliced = skv_key_str("sliced");
+    skv_key_options options = {.size = sizeof options, .slice_bytes = sizeof(float)};
+    skv_tensor *ones = VECTOR(runtime, 1, 1);
+    OK(skv_init(store, sliced, VECTOR(runtime, 0, 0), &options));
+    OK(skv_store_set_updater(store, fail_on_the_first_slice, NULL));
+    for (int round = 0; round < 5; round++)
+        OK(skv_push(store, sliced, ones, 0));
+    FAILS(SKV_ERR_TASK, skv_store_wait(store));
+    OK(skv_clear_failure(store, sliced));
+    PULLS(runtime, store, sliced, 0, job_size());
+
+    OK(skv_store_set_updater(store, add_gradient, NULL));
+    OK(skv_push(store, sliced, ones, 0));
+    PULLS(runtime, store, sliced, job_size(), 2 * job_size());
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -232,6 +266,8 @@ int main(int argc, char **argv)
         STORE_TEST(a_failed_updater_marks_the_key_everywhere, ALONE | RANKS(3)),
         STORE_TEST(a_step_fails_unless_it_is_skipped, ALONE | RANKS(2)),
         STORE_TEST(a_failure_in_a_list_spares_the_other_keys, ALONE | RANKS(2)),
+        RUNTIME_TEST(failures_with_the_same_words_are_each_reported, ALONE),
+        STORE_TEST(a_failure_on_one_slice_stops_later_rounds_on_all, ALONE | RANKS(2)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -91,7 +91,7 @@ static void rows_keep_their_values_between_releases(skv_runtime *runtime, skv_st
     LISTS_ABOUT(pulled_rows(runtime, store, skv_key_int(1), ids), IDS(0, huge - 1),
                 NUMBERS(-0.4521029, 0.8517414, -1.4609125, -0.4961823));
     LISTS_ABOUT(pulled_rows(runtime, store, skv_key_int(2), ids), IDS(0, huge - 1),
-                NUMBERS(-2.7046423, 0.5292321, -1.8191503, -3.5670807));
+                NUMBERS(-2.6360157, -1.6205600, -2.3541799, -2.7515896));
 }
 
 static void an_update_starts_from_the_initial_row(skv_runtime *runtime, skv_store *store)

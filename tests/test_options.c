@@ -228,6 +228,28 @@ static void mpi_can_be_left_out_under_a_launcher(void)
     CHECK(info.rank == job_rank() && info.ranks == job_size());
 }
 
+static void starpu_variables_neither_abort_nor_block(void)
+{
+    skv_runtime *runtime = NULL;
+    setenv("STARPU_NCPU", "abc", 1);
+    INVALID(skv_runtime_create(NULL, &runtime));
+    ERROR_MENTIONS("STARPU_NCPU");
+    setenv("STARPU_NCPU", "-3", 1);
+    INVALID(skv_runtime_create(NULL, &runtime));
+
+    setenv("STARPU_NCPU", "3", 1);
+    setenv("STARPU_SCHED", "starkv", 1);
+    setenv("STARPU_LIMIT_MAX_SUBMITTED_TASKS", "2", 1);
+    setenv("STARPU_LIMIT_MIN_SUBMITTED_TASKS", "1", 1);
+    OK(skv_runtime_create(NULL, &runtime));
+    EQUAL(describe_runtime(runtime).workers, 3);
+    skv_store *store = open_store(runtime, "local", 8);
+    skv_tensor *tensor = new_filled(runtime, 100, 1);
+    OK(skv_broadcast(store, skv_key_int(0), tensor, NULL, 0, 0));
+    HOLDS_ONLY(tensor, 1);
+    OK(skv_runtime_destroy(runtime));
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -240,6 +262,7 @@ int main(int argc, char **argv)
         TEST(wrong_environment_values_are_named, ALONE | SILENT),
         RUNTIME_TEST(the_environment_names_the_kernels_of_a_store, ALONE),
         TEST(mpi_can_be_left_out_under_a_launcher, RANKS(2)),
+        TEST(starpu_variables_neither_abort_nor_block, ALONE | SILENT),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -243,6 +243,28 @@ static void destroying_a_store_drops_its_open_step(skv_runtime *runtime, skv_sto
     OK(skv_tensor_destroy(out));
 }
 
+static void a_key_may_opt_out_of_the_stores_optimizer(skv_runtime *runtime, skv_store *store)
+{
+    const skv_key metric = skv_key_str("metric");
+    const skv_key counter = skv_key_str("counter");
+    const skv_optimizer sgd = skv_sgd(1);
+    skv_tensor *three = VECTOR(runtime, 3);
+    skv_tensor *one = VECTOR_OF(runtime, SKV_INT64, 1);
+    OK(skv_store_set_optimizer(store, &sgd));
+    OK(skv_init(store, metric, three, NULL));
+    OK(skv_init(store, counter, one, NULL));
+    OK(skv_key_set_replace(store, metric));
+    OK(skv_key_set_replace(store, counter));
+    FAILS(SKV_ERR_NOT_FOUND, skv_key_set_replace(store, skv_key_str("missing")));
+    OK(skv_push_many(store, (skv_entry[]){{metric, three}, {counter, one}}, 2, 0));
+    PULLS(runtime, store, metric, 3 * job_size());
+    PULLS(runtime, store, counter, job_size());
+
+    OK(skv_key_set_optimizer(store, metric, NULL));
+    OK(skv_push(store, metric, three, 0));
+    PULLS(runtime, store, metric, 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -258,6 +280,7 @@ int main(int argc, char **argv)
         STORE_TEST(a_skipped_step_changes_nothing, ALONE),
         STORE_TEST(an_open_step_protects_what_it_needs, ALONE),
         STORE_TEST(destroying_a_store_drops_its_open_step, ALONE | RANKS(2)),
+        STORE_TEST(a_key_may_opt_out_of_the_stores_optimizer, ALONE | RANKS(2)),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -6,7 +6,8 @@
  * different orders on different ranks.
  *
  * Pushes to a "dist_async" store are the exception: each is applied on arrival, and ranks may make
- * different numbers of them. They need an optimizer or an updater, and there are no steps. */
+ * different numbers of them. They need an optimizer or an updater, one that lists no rows does
+ * nothing, and there are no steps. */
 #ifndef STARKV_STORE_H
 #define STARKV_STORE_H
 
@@ -206,7 +207,8 @@ SKV_API skv_status skv_store_set_learning_rate(skv_store *store, double learning
 /* One slice of one round. Later releases may add fields.
  *
  * If the key or all the values are row-sparse, `row_ids` is not null, and the two arrays hold only
- * the slice's rows that the total lists, packed; there may be none. */
+ * the slice's rows that the total lists, packed; there may be none. If only some values are, it is
+ * either form. */
 typedef struct skv_update {
     size_t size;
     skv_key key;
