@@ -40,7 +40,7 @@ skv_status skv__initializer_read(const char *call, const skv_key_options *option
  */
 
 /* For x in (0, 1]: x = m * 2^e with m near 1, and log m = 2 atanh((m - 1) / (m + 1)). */
-static floats log_of(floats x)
+static inline floats log_of(floats x)
 {
     const int32_t sqrt_half = 0x3f3504f3;
     ints exponent = (((ints)x + (0x40000000 - sqrt_half)) >> 23) - 128;
@@ -51,48 +51,69 @@ static floats log_of(floats x)
     return __builtin_convertvector(exponent, floats) * (float)M_LN2 + 2 * s * series;
 }
 
+static floats root_of(floats x)
+{
+#ifdef __SSE__
+    return __builtin_ia32_sqrtps(x);
+#else
+    return (floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+#endif
+}
+
 /* These two are for x up to pi / 4 in size. */
-static floats sine_of(floats x)
+static inline floats sine_of(floats x)
 {
     floats q = x * x;
     return x * (1 - q * (1.F / 6 - q * (1.F / 120 - q * (1.F / 5040 - q * (1.F / 362880)))));
 }
 
-static floats cosine_of(floats x)
+static inline floats cosine_of(floats x)
 {
     floats q = x * x;
     return 1 - q * (1.F / 2 - q * (1.F / 24 - q * (1.F / 720 - q * (1.F / 40320))));
 }
 
-/* Box and Muller's method, for 2 * LANES values. The angle is drawn within a quarter turn; a swap
- * and a sign choose the quarter. */
-static void draw_normal(uint64_t seed, float *values)
+/* Box and Muller's method. The angle is drawn within a quarter turn; a swap and a sign choose the
+ * quarter. Each stage does the whole block, so that the stages' long latencies overlap. */
+static void draw_normal(uint64_t seed, float values[BLOCK])
 {
-    ints high;
-    ints low;
-    for (int i = 0; i < LANES; i++) {
-        uint64_t bits = skv__mix(seed + (uint64_t)i);
-        high[i] = (int32_t)(bits >> 33);
-        low[i] = (int32_t)(bits & INT32_MAX);
+    enum {
+        VECTORS = BLOCK / LANES / 2
+    };
+    ints high[VECTORS];
+    ints low[VECTORS];
+    floats radius[VECTORS];
+#pragma GCC unroll 2
+    for (int i = 0; i < VECTORS; i++) {
+        uint64_t first = seed + (uint64_t)(2 * LANES * i);
+        uint64_t a = skv__mix(first), b = skv__mix(first + 1), c = skv__mix(first + 2),
+                 d = skv__mix(first + 3);
+        high[i] =
+            (ints){(int32_t)(a >> 33), (int32_t)(b >> 33), (int32_t)(c >> 33), (int32_t)(d >> 33)};
+        low[i] = (ints){(int32_t)a, (int32_t)b, (int32_t)c, (int32_t)d} & INT32_MAX;
     }
-    floats radius = -2 * log_of((__builtin_convertvector(high, floats) + 0.5F) * 0x1p-31F);
-    for (int i = 0; i < LANES; i++)
-        radius[i] = sqrtf(radius[i]);
-    radius *= __builtin_convertvector(1 - (low & 2), floats);
-    floats angle = (__builtin_convertvector(low >> 2, floats) * 0x1p-29F - 0.5F) * (float)M_PI_2;
-    ints cosine = (ints)(radius * cosine_of(angle));
-    ints sine = (ints)(radius * sine_of(angle));
-    ints swap = (cosine ^ sine) & -(low & 1);
-    ints pair[] = {cosine ^ swap, sine ^ swap};
-    memcpy(values, pair, sizeof pair);
+#pragma GCC unroll 2
+    for (int i = 0; i < VECTORS; i++)
+        radius[i] =
+            root_of(-2 * log_of((__builtin_convertvector(high[i], floats) + 0.5F) * 0x1p-31F));
+#pragma GCC unroll 2
+    for (int i = 0; i < VECTORS; i++) {
+        floats signed_radius = radius[i] * __builtin_convertvector(1 - (low[i] & 2), floats);
+        floats angle =
+            (__builtin_convertvector(low[i] >> 2, floats) * 0x1p-29F - 0.5F) * (float)M_PI_2;
+        ints cosine = (ints)(signed_radius * cosine_of(angle));
+        ints sine = (ints)(signed_radius * sine_of(angle));
+        ints swap = (cosine ^ sine) & -(low[i] & 1);
+        ints pair[] = {cosine ^ swap, sine ^ swap};
+        memcpy(&values[2 * LANES * i], pair, sizeof pair);
+    }
 }
 
 static void draw(const struct skv__initializer *initializer, uint64_t seed, double values[BLOCK])
 {
     if (initializer->kind == SKV_INIT_NORMAL) {
         float standard[BLOCK];
-        for (int i = 0; i < BLOCK; i += 2 * LANES)
-            draw_normal(seed + (uint64_t)i, &standard[i]);
+        draw_normal(seed, standard);
         for (int i = 0; i < BLOCK; i++)
             values[i] = initializer->scale * standard[i];
         return;
@@ -116,10 +137,12 @@ void skv__initial_row(const struct skv__initializer *initializer, skv_dtype key_
         int64_t count = SKV__MIN(BLOCK, length - column);
         double drawn[BLOCK];
         double room[BLOCK];
-        struct skv__target rounded = {room, key_dtype};
+        struct skv__target part = skv__elements_at(row.data, row.dtype, column);
+        struct skv__target rounded =
+            row.dtype == key_dtype ? part : (struct skv__target){room, key_dtype};
         draw(initializer, row_seed + (uint64_t)column, drawn);
-        skv__convert(rounded, (struct skv__source){drawn, SKV_FLOAT64}, BLOCK);
-        skv__copy_row(skv__elements_at(row.data, row.dtype, column), skv__as_source(rounded),
-                      count);
+        skv__convert(rounded, (struct skv__source){drawn, SKV_FLOAT64}, (size_t)count);
+        if (row.dtype != key_dtype)
+            skv__convert(part, skv__as_source(rounded), (size_t)count);
     }
 }

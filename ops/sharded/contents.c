@@ -6,6 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* A look-up is short, so more of them fit into the time of one cache miss. */
+#define BUCKET_PREFETCH_DISTANCE 32
+
 #define HUGE_PAGE_BYTES (2u << 20)
 
 static size_t value_row_bytes(const struct contents *contents)
@@ -86,9 +89,14 @@ void skv__contents_find(const struct contents *contents, const int64_t *ids, int
         } else if (contents->bucket_count == 0) {
             slots[i] = -1;
         } else {
-            if (i + PREFETCH_DISTANCE < count)
-                __builtin_prefetch(
-                    &contents->buckets[first_bucket(contents, ids[i + PREFETCH_DISTANCE])]);
+            if (i + BUCKET_PREFETCH_DISTANCE < count) {
+                const char *ahead =
+                    (const char *)&contents
+                        ->buckets[first_bucket(contents, ids[i + BUCKET_PREFETCH_DISTANCE])];
+                __builtin_prefetch(ahead);
+                __builtin_prefetch(ahead +
+                                   sizeof(struct bucket)); /* a probe may run into the next line */
+            }
             slots[i] = bucket_of(contents, ids[i])->slot_after - 1;
         }
     }
@@ -126,10 +134,15 @@ static bool reserve_buckets(struct contents *contents, int64_t slots)
     prefer_huge_pages(buckets, count * sizeof *buckets);
     contents->buckets = buckets;
     contents->bucket_count = count;
-    /* In the old table's order, which visits the new one almost in order too. */
-    for (size_t i = 0; i < old_count; i++)
-        if (old[i].slot_after)
-            *bucket_of(contents, old[i].id) = old[i];
+    /* In the old table's order, which visits the new one almost in order too. The used buckets are
+     * packed first, without a branch, since half are empty at random. */
+    size_t used = 0;
+    for (size_t i = 0; i < old_count; i++) {
+        old[used] = old[i];
+        used += old[i].slot_after != 0;
+    }
+    for (size_t i = 0; i < used; i++)
+        *bucket_of(contents, old[i].id) = old[i];
     free(old);
     return true;
 }

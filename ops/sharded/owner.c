@@ -146,7 +146,10 @@ static void start_pulls(struct slice *slice)
         choose_how_to_reply(slice, pull);
         if (pull->writes_outputs || pull->packs_reply) {
             slice->readers++;
-            start_job(slice, &pull->job, run_pull, "pull", pull->ask.priority);
+            /* Another rank's goes before its equals, which can then run while the reply travels. */
+            int priority = pull->ask.priority;
+            start_job(slice, &pull->job, run_pull, "pull",
+                      priority + (!pull->op && priority < INT_MAX));
         } else {
             answer(slice, pull, (struct outcome){0});
         }
