@@ -107,6 +107,8 @@ skv_status skv_store_destroy(skv_store *store)
         return status;
     struct skv__error *failure = drain(store);
     skv__error_keep_first(&failure, store->backend->close(store));
+    /* What was logged meanwhile must not outlive the store: another may get its address. */
+    skv__error_keep_first(&failure, skv__take_failure(store->runtime, store));
 
     skv__store_lock(store);
     skv__step_close(&store->step);
