@@ -12,8 +12,10 @@ struct skv__backend {
     struct skv__error *(*close)(skv_store *store);
     /* Waits until all ranks have called it. */
     struct skv__error *(*barrier)(skv_store *store);
-    /* The same, with no operation pending; meanwhile the other ranks' rounds go on without us. */
-    struct skv__error *(*leave)(skv_store *store);
+    /* No operation is pending. From the first on, the other ranks go on without us; the second
+     * waits until all have left. */
+    void (*leave)(skv_store *store);
+    struct skv__error *(*rejoin)(skv_store *store);
 
     /* Under submit_lock. The first gives false without memory; the second undoes it, for a key that
      * has had no operation. A key's first operation is a SET. */

@@ -68,6 +68,7 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
         free(key);
         return SKV__NO_MEMORY(call);
     }
+    store->key_count++;
     if (!store->backend->open_key(store, key)) {
         skv__key_unlist(store, key);
         return SKV__FAIL(SKV_ERR_NO_MEMORY, "%s: out of memory for %s, %s", call,
@@ -80,6 +81,7 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
 void skv__key_unlist(skv_store *store, struct skv__key *key)
 {
     tdelete(key, &store->keys, skv__name_compare);
+    store->key_count--;
     skv__key_release(key);
 }
 

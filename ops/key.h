@@ -43,8 +43,8 @@ struct skv__key *skv__key_lookup(const skv_store *store, skv_key name);
 skv_status skv__key_find(const char *call, const skv_store *store, skv_key name,
                          struct skv__key **key);
 skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
-                        const struct skv__shape *shape, const skv_key_options *options,
-                        struct skv__key **key);
+                        const struct skv__shape *shape, const skv_key_options *given,
+                        struct skv__key **result);
 void skv__key_unlist(skv_store *store, struct skv__key *key);
 void skv__keys_unlist_all(skv_store *store);
 

@@ -49,4 +49,5 @@ libcore_la_SOURCES += \
 	ops/step.c \
 	ops/step.h \
 	ops/store.c \
-	ops/store.h
+	ops/store.h \
+	ops/waits.c

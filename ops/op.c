@@ -8,6 +8,8 @@ const char *skv__op_kind_name(enum skv__op_kind kind)
 {
     static const char *const names[SKV__OP_KINDS] = {
         [SKV__PULL] = "pull",
+        [SKV__LEAVING] = "leave",
+        [SKV__PAUSING] = "barrier",
         [SKV__PUSH] = "push",
         [SKV__SET] = "init, broadcast or overwrite",
         [SKV__HOLD] = "push inside a step",

@@ -7,9 +7,12 @@
 #include "runtime/deferred.h"
 #include "runtime/hold.h"
 
-/* Each then fills its outputs, if it has any, with the key's value. All but PULL are changes. */
+/* Each then fills its outputs, if it has any, with the key's value. The first three are not
+ * changes. */
 enum skv__op_kind {
     SKV__PULL,
+    SKV__LEAVING, /* no more will follow before this rank has left */
+    SKV__PAUSING, /* or before it has reached a barrier */
     SKV__PUSH,    /* no inputs: no gradient */
     SKV__SET,     /* only the root has an input */
     SKV__HOLD,    /* a push inside a step */
@@ -19,6 +22,11 @@ enum skv__op_kind {
     SKV__DELETE,
     SKV__OP_KINDS
 };
+
+static inline bool skv__is_change(enum skv__op_kind kind)
+{
+    return kind >= SKV__PUSH;
+}
 
 struct skv__op_spec {
     enum skv__op_kind kind;

@@ -148,7 +148,7 @@ static bool make_ops(const struct skv__plan *plan, bool pull_separately, struct 
 
 skv_status skv__plan_submit(struct skv__plan *plan)
 {
-    if (plan->store->has_left)
+    if (plan->store->has_left && plan->group_count > 0 && plan->groups[0].spec.kind != SKV__LEAVING)
         return SKV__FAIL(SKV_ERR_STATE, "%s: this rank has left the store, until all ranks have",
                          plan->call);
     drop_superseded_outputs(plan);

@@ -5,6 +5,7 @@
 #include "runtime/sized.h"
 #include "runtime/util.h"
 
+#include <float.h>
 #include <math.h>
 
 struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *key)
@@ -110,7 +111,7 @@ static const char *demand_on(const struct setting *setting, skv_optimizer_kind k
     if (setting->range == FRACTION)
         return value >= 0 && value < 1 ? NULL : "at least 0 and below 1";
     if (setting->range == POSITIVE)
-        return isfinite(value) && value > 0 ? NULL : "finite and above 0";
+        return isfinite(value) && value >= FLT_MIN ? NULL : "finite and above 0, also in float32";
     return isfinite(value) && value >= 0 ? NULL : "finite and not negative";
 }
 

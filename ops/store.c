@@ -1,4 +1,4 @@
-/* The life of a store, and waiting for it. */
+/* The life of a store. */
 #include "ops/store.h"
 
 #include "ops/kernels/kernels.h"
@@ -92,7 +92,7 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
     return SKV_OK;
 }
 
-static struct skv__error *drain(skv_store *store)
+struct skv__error *skv__store_drain(skv_store *store)
 {
     skv__counter_wait(store->runtime, &store->pending, 0);
     return skv__take_failure(store->runtime, store);
@@ -105,7 +105,7 @@ skv_status skv_store_destroy(skv_store *store)
     skv_status status = skv__check_may_wait(__func__);
     if (status != SKV_OK)
         return status;
-    struct skv__error *failure = drain(store);
+    struct skv__error *failure = skv__store_drain(store);
     skv__error_keep_first(&failure, store->backend->close(store));
     /* What was logged meanwhile must not outlive the store: another may get its address. */
     skv__error_keep_first(&failure, skv__take_failure(store->runtime, store));
@@ -116,50 +116,6 @@ skv_status skv_store_destroy(skv_store *store)
     TAILQ_REMOVE(&store->runtime->dependents, &store->dependent, link);
     skv__store_unlock(store);
     free(store);
-    return skv__error_report(failure);
-}
-
-static skv_status check_wait(const char *call, const skv_store *store)
-{
-    return store ? skv__check_may_wait(call) : SKV__NULL_ARGUMENT(call, "store");
-}
-
-skv_status skv_store_wait(skv_store *store)
-{
-    skv_status status = check_wait(__func__, store);
-    return status == SKV_OK ? skv__error_report(drain(store)) : status;
-}
-
-skv_status skv_barrier(skv_store *store)
-{
-    skv_status status = check_wait(__func__, store);
-    if (status != SKV_OK)
-        return status;
-    /* Goes on after a failure of its own, because the other ranks expect it. */
-    struct skv__error *failure = drain(store);
-    skv__error_keep_first(&failure, store->backend->barrier(store));
-    return skv__error_report(failure);
-}
-
-skv_status skv_leave(skv_store *store)
-{
-    skv_status status = check_wait(__func__, store);
-    if (status != SKV_OK)
-        return status;
-    skv__store_lock(store);
-    const char *obstacle = store->has_left ? "this rank has left already" : NULL;
-    if (store->step.is_open)
-        obstacle = "a step is open";
-    store->has_left |= !obstacle;
-    skv__store_unlock(store);
-    if (obstacle)
-        return SKV__FAIL(SKV_ERR_STATE, "%s: %s", __func__, obstacle);
-
-    struct skv__error *failure = drain(store);
-    skv__error_keep_first(&failure, store->backend->leave(store));
-    skv__store_lock(store);
-    store->has_left = false;
-    skv__store_unlock(store);
     return skv__error_report(failure);
 }
 

@@ -18,6 +18,7 @@ struct skv_store {
 
     /* Guarded by submit_lock. */
     struct skv__dependent dependent;
+    size_t key_count;
     void *keys; /* a search tree of struct skv__key */
     struct skv__rule rule;
     uint32_t installations;
@@ -34,6 +35,9 @@ static inline void skv__store_unlock(skv_store *store)
 {
     pthread_mutex_unlock(&store->runtime->submit_lock);
 }
+
+/* Waits for the pending operations, and gives their first unreported failure. */
+struct skv__error *skv__store_drain(skv_store *store);
 
 /* Checks a `slice_bytes` option, and replaces 0 with `fallback`. */
 skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int64_t fallback);

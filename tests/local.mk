@@ -14,6 +14,7 @@ interface_tests = \
 	tests/test_lost_ranks \
 	tests/test_mismatch \
 	tests/test_options \
+	tests/test_orders \
 	tests/test_property \
 	tests/test_scheduling \
 	tests/test_sparse \
@@ -78,6 +79,7 @@ tests_test_lost_ranks_LDADD = tests/libharness.la
 tests_test_mismatch_LDADD = tests/libharness.la
 tests_test_mpi_LDADD = tests/libharness.la $(MPI_LIBS)
 tests_test_options_LDADD = tests/libharness.la
+tests_test_orders_LDADD = tests/libharness.la
 tests_test_property_LDADD = tests/libharness.la
 tests_test_scheduling_LDADD = tests/libharness.la
 tests_test_sparse_LDADD = tests/libharness.la

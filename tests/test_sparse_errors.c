@@ -249,6 +249,35 @@ static void ids_that_failed_pass_on_their_failure(skv_runtime *runtime, skv_stor
     LISTS_RANGE(stored_rows(runtime, store, a), 0, ROWS, 1);
 }
 
+static skv_status fail_on_row_seven(const skv_update *update, void *user)
+{
+    for (int64_t i = 0; i < update->row_count; i++)
+        if (update->row_ids[i] == 7)
+            return skv_fail(SKV_ERR_TASK, FAILURE_TEXT);
+    return add_gradient(update, user);
+}
+
+static void a_failure_on_one_slice_fails_pulls_of_any_row(skv_runtime *runtime, skv_store *store)
+{
+    const skv_key table = skv_key_str("marked");
+    OK(skv_store_set_updater(store, fail_on_row_seven, NULL));
+    OK(skv_init(store, table, new_sparse(runtime, SKV_FLOAT32, SHAPE(100, 1)), NULL));
+    OK(skv_push(store, table, new_row_range(runtime, SHAPE(100, 1), 0, 10, 1), 0));
+    for (int64_t id = 0; id < 10; id++)
+        FAILS(SKV_ERR_TASK,
+              skv_wait_read(pulled_rows(runtime, store, table, new_ids(runtime, 1, &id))));
+    forget_failures(runtime);
+}
+
+static void an_epsilon_that_vanishes_in_float32_is_refused(skv_runtime *runtime, skv_store *store)
+{
+    (void)runtime;
+    skv_optimizer adagrad = skv_adagrad(1);
+    adagrad.epsilon = 1e-50;
+    INVALID(skv_store_set_optimizer(store, &adagrad));
+    ERROR_MENTIONS("epsilon");
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -261,6 +290,8 @@ int main(int argc, char **argv)
         RUNTIME_TEST(a_bad_id_fails_retain, ALONE),
         STORE_TEST(a_look_up_needs_room_for_exactly_its_ids, ALONE),
         STORE_TEST(ids_that_failed_pass_on_their_failure, ALONE | RANKS(2)),
+        STORE_TEST(a_failure_on_one_slice_fails_pulls_of_any_row, ALONE | RANKS(2)),
+        STORE_TEST(an_epsilon_that_vanishes_in_float32_is_refused, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

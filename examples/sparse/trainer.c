@@ -241,7 +241,11 @@ static skv_status run(struct trainer *trainer)
     const struct settings *settings = trainer->settings;
     TRY(data_load(job, &settings->source, &trainer->data));
     TRY(job_share_failure(job, allocate(trainer), 0));
-    TRY(tables_create(&trainer->tables, job, settings, trainer->data.features));
+    /* The factors' decay follows the examples that a batch really has. */
+    struct settings fitted = *settings;
+    if (fitted.batch > trainer->data.train_examples)
+        fitted.batch = trainer->data.train_examples;
+    TRY(tables_create(&trainer->tables, job, &fitted, trainer->data.features));
     if (job->rank == 0)
         print_plan(trainer);
 

@@ -55,8 +55,8 @@ typedef struct skv_store_options {
      * rows or a part of one row, and is the unit of ownership and of work. Default: 256 KiB. */
     int64_t slice_bytes;
     /* For "dist_async": a rank's nth push to a key waits until every other rank has made at least
-     * n - max_staleness. A rank that has left, or is at a barrier, holds nobody back. Default: no
-     * bound. */
+     * n - max_staleness, counted since the last barrier, leave or change by all ranks. A rank that
+     * has left, or is at a barrier, holds nobody back. Default: no bound. */
     int64_t max_staleness;
 } skv_store_options;
 
@@ -84,12 +84,20 @@ SKV_API skv_status skv_store_wait(skv_store *store);
 /* As skv_store_wait(), and then waits until every rank has got that far. */
 SKV_API skv_status skv_barrier(skv_store *store);
 
-/* For a rank that has run out of data. Waits as skv_store_wait() does. The rank is then absent from
- * every round and barrier, but keeps serving its slices, until all ranks have left or destroyed the
- * store; then the call returns, and all are back. It does not time out while the others' tasks or
- * operations keep ending. Until then this rank's other operations on the store are refused, and the
- * others cannot create or delete a key, or broadcast from this rank. Refused inside a step. */
+/* For a rank that has run out of data. After its pending operations the rank is absent from every
+ * round and barrier, but keeps serving its slices, until all ranks have left or destroyed the
+ * store; then the call returns as skv_store_wait() does, and all are back. It does not time out
+ * while the others' tasks or operations keep ending. Refused inside a step.
+ *
+ * Meanwhile this rank's other operations on the store are refused. The others cannot create or
+ * delete a key, or take this rank's value, as an overwrite takes rank 0's. They may change
+ * hyper-parameters, but a rule that they install must be installed here too before this rank's next
+ * push. */
 SKV_API skv_status skv_leave(skv_store *store);
+
+/* Leaves several stores at once, for a rank that the others would otherwise wait for in the second.
+ */
+SKV_API skv_status skv_leave_many(skv_store *const *stores, size_t count);
 
 /* ---- Creating, inspecting and removing keys ---- */
 

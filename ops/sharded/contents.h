@@ -25,6 +25,7 @@ struct contents {
     void *value; /* the contents' own only for a row-sparse key */
     void *state[SKV__MAX_STATE_ARRAYS];
     int64_t updates;
+    skv_optimizer_kind state_kind;
     uint64_t installation; /* of the rule that the state belongs to */
 
     int64_t *ids; /* by slot */

@@ -117,10 +117,16 @@ static skv_status open_engine(skv_store *store)
     return status;
 }
 
+static struct skv__error *meet(struct engine *engine, enum skv__message_type type)
+{
+    skv__arrive(engine, type);
+    return skv__await_all(engine, type);
+}
+
 static struct skv__error *close_engine(skv_store *store)
 {
     struct engine *engine = store->backend_state;
-    struct skv__error *failure = skv__meet(engine, SKV__CLOSED);
+    struct skv__error *failure = meet(engine, SKV__CLOSED);
     free_engine(engine);
     if (failure && failure->reported) {
         skv__error_release(failure);
@@ -131,12 +137,17 @@ static struct skv__error *close_engine(skv_store *store)
 
 static struct skv__error *barrier(skv_store *store)
 {
-    return skv__meet(store->backend_state, SKV__AT_BARRIER);
+    return meet(store->backend_state, SKV__AT_BARRIER);
 }
 
-static struct skv__error *leave(skv_store *store)
+static void leave(skv_store *store)
 {
-    return skv__meet(store->backend_state, SKV__LEFT);
+    skv__arrive(store->backend_state, SKV__LEFT);
+}
+
+static struct skv__error *rejoin(skv_store *store)
+{
+    return skv__await_all(store->backend_state, SKV__LEFT);
 }
 
 const struct skv__backend skv__sharded_backend = {
@@ -144,6 +155,7 @@ const struct skv__backend skv__sharded_backend = {
     .close = close_engine,
     .barrier = barrier,
     .leave = leave,
+    .rejoin = rejoin,
     .open_key = skv__sharded_open_key,
     .abandon_key = skv__sharded_abandon_key,
     .op_state_bytes = skv__sharded_op_state_bytes,

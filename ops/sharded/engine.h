@@ -47,6 +47,8 @@ struct progress {
     size_t lanes_left;
     size_t unfinished; /* lanes and grants as one each, jobs, and messages being sent */
     uint64_t earlier_changes;
+    bool waits_for_changes; /* on all slices, and not only on each lane's own */
+    size_t reply_bytes;
     struct skv__error *failure;
     TAILQ_ENTRY(progress) link;
 
@@ -91,6 +93,19 @@ struct request {
 
 TAILQ_HEAD(request_list, request);
 
+/* How far a rank has got. */
+struct member {
+    uint64_t leaves;
+    uint64_t barriers; /* since it last left */
+    bool closed;
+};
+
+/* What one slice knows of one rank. */
+struct standing {
+    struct member announced; /* it has nothing more for the slice until it has got that far */
+    int64_t pushes;          /* asynchronous ones, since all ranks last met */
+};
+
 struct slice {
     struct sharded_key *key;
     int64_t index;
@@ -101,7 +116,9 @@ struct slice {
     int change_count;
     double first_change_at;
     struct request_list pushes; /* asynchronous ones, in order of arrival */
-    int64_t *push_counts;       /* of each rank; only with a bound on staleness */
+    struct standing *standings; /* one for each rank; null until they are needed */
+    uint64_t most_leaves_announced;
+    struct member counting_since; /* where the ranks were when the pushes were 0 */
     struct request_list pulls;
     struct request own; /* this rank's, of any kind */
 
@@ -133,20 +150,14 @@ struct sharded_key {
     uint64_t changes_ended;          /* all lanes have passed them */
     struct skv__error *last_failure; /* of this rank's last change, if it failed */
     uint64_t leaves_at_last_change;
+    bool has_had_updater;
     struct lane *lanes; /* one for each slice */
     bool sweep_is_due;  /* something has happened that may let any of them start */
     bool is_sweeping;
 
     struct slice *slices; /* ours, in order */
     int64_t slice_count;
-    void *values;         /* theirs, one after the other, if the key is dense */
-    int64_t *push_counts; /* likewise */
-};
-
-struct member {
-    uint64_t leaves;
-    uint64_t barriers; /* since it last left */
-    bool closed;
+    void *values; /* theirs, one after the other, if the key is dense */
 };
 
 struct engine {
@@ -297,7 +308,10 @@ void skv__count_away(struct engine *engine);
 struct skv__rank_list skv__round_missing(const struct slice *slice);
 struct skv__error *skv__round_refusal(const struct slice *slice); /* if it needs who is away */
 struct skv__rank_list skv__stale_ranks(const struct slice *slice, int pusher);
-void skv__count_push(struct slice *slice, int pusher);
+/* For each request as it arrives. False without memory. */
+bool skv__note_request(struct slice *slice, const struct request *request);
+bool skv__round_is_complete(const struct slice *slice, int present, int viewer);
+void skv__restart_push_counts(struct slice *slice);
 
 /* round.c and update.c, without the lock */
 struct outcome skv__round_run(struct slice *slice);
@@ -310,12 +324,14 @@ struct skv__error *skv__slice_out_of_memory(const struct slice *slice);
 /* post.c. `sent` may be null. False, with no callback, if the transport has failed. */
 bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,
                void (*sent)(void *context), void *context);
+/* With no payload and at one priority, so that such messages arrive in order. */
+void skv__post_to_all(struct engine *engine, const struct skv__envelope *envelope);
 void *skv__post_place(struct skv__channel *channel, const struct skv__incoming *message);
 void skv__post_receive(struct skv__channel *channel, const struct skv__incoming *message);
 
 /* meeting.c */
-struct skv__error *skv__meet(struct engine *engine,
-                             enum skv__message_type type); /* takes the lock */
+void skv__arrive(struct engine *engine, enum skv__message_type type); /* these two take the lock */
+struct skv__error *skv__await_all(struct engine *engine, enum skv__message_type type);
 void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_type type);
 void skv__meeting_review(struct engine *engine);
 struct skv__error *skv__meeting_overdue(const struct engine *engine, double now);

@@ -9,15 +9,16 @@
 
 static void free_key(struct sharded_key *key)
 {
-    for (int64_t i = 0; key->slices && i < key->slice_count; i++)
+    for (int64_t i = 0; key->slices && i < key->slice_count; i++) {
         skv__contents_free(&key->slices[i].contents);
+        free(key->slices[i].standings);
+    }
     for (int64_t i = 0; key->lanes && i < key->front->slicing.count; i++)
         skv__error_release(key->lanes[i].broken);
     skv__error_release(key->last_failure);
     skv__pool_free(key->values);
     skv__pool_trim(pool_of(key));
     skv__key_release(key->front);
-    free(key->push_counts);
     free(key->slices);
     free(key->lanes);
     free(key);
@@ -76,17 +77,6 @@ static bool allocate_values(struct sharded_key *key)
     return key->values != NULL;
 }
 
-static bool allocate_push_counts(struct sharded_key *key)
-{
-    int ranks = key->engine->size;
-    if (key->engine->store->max_staleness == 0 || key->slice_count == 0)
-        return true;
-    key->push_counts = calloc((size_t)key->slice_count, (size_t)ranks * sizeof *key->push_counts);
-    for (int64_t i = 0; key->push_counts && i < key->slice_count; i++)
-        key->slices[i].push_counts = key->push_counts + i * ranks;
-    return key->push_counts != NULL;
-}
-
 static bool list_key(struct sharded_key *key)
 {
     struct engine *engine = key->engine;
@@ -114,7 +104,7 @@ bool skv__sharded_open_key(skv_store *store, struct skv__key *front)
         .users = 1,
     };
     TAILQ_INIT(&key->operations);
-    bool opened = allocate_slices(key) && allocate_values(key) && allocate_push_counts(key);
+    bool opened = allocate_slices(key) && allocate_values(key);
     if (opened) {
         skv__engine_lock(engine);
         opened = list_key(key);

@@ -29,12 +29,15 @@ static void end_change(struct sharded_key *key, const struct progress *progress)
     key->sweep_is_due = true;
 }
 
-/* An updater may have failed on one slice alone. This rank's next update then marks the others.
- * Once it has left, it no longer knows whether the mark is still there. */
+/* An updater may have failed on one slice alone. This rank's next update then marks the others, and
+ * its pulls by id fail wherever their rows are. Once it has left, it no longer knows whether the
+ * mark is still there. */
 static struct skv__error *failure_to_spread(const struct sharded_key *key, const struct skv__op *op)
 {
     bool is_current = key->leaves_at_last_change == key->engine->members[key->engine->rank].leaves;
-    return op->rule.recipe.kind != SKV__REPLACE && is_current ? key->last_failure : NULL;
+    bool builds_on_it = op->rule.recipe.kind != SKV__REPLACE ||
+                        (op->spec.by_id && progress_of(op)->waits_for_changes);
+    return builds_on_it && is_current ? key->last_failure : NULL;
 }
 
 /* Moves the lane on to the next operation. Takes over `failure`. */
@@ -46,7 +49,7 @@ static void pass(struct lane *lane, struct skv__error *failure)
     skv__error_keep_first(&progress->failure, failure);
     if (--progress->lanes_left > 0)
         return;
-    if (progress->op->spec.kind != SKV__PULL)
+    if (skv__is_change(progress->op->spec.kind))
         end_change(lane->key, progress);
     skv__progress_done(progress);
 }
@@ -133,12 +136,11 @@ static bool may_start(const struct progress *progress, const struct share *share
     const struct sharded_key *key = key_of(progress->op);
     if (!(progress->ready & SKV__INPUTS_READY) || share->state == SHARE_STAGING)
         return false;
-    /* Pulls follow a change slice by slice, but the next change waits for all of it. */
-    if (progress->op->spec.kind != SKV__PULL && key->changes_ended < progress->earlier_changes)
+    if (progress->waits_for_changes && key->changes_ended < progress->earlier_changes)
         return false;
     /* A reply that waits in a buffer lets later pushes go, which other ranks may need first. */
     return (progress->ready & SKV__OUTPUTS_READY) ||
-           skv__may_buffer(progress, skv__shape_bytes(&key->front->shape));
+           skv__may_buffer(progress, progress->reply_bytes);
 }
 
 /* Whether the lane has moved on. */
@@ -153,8 +155,9 @@ static bool start_request(struct lane *lane)
 
     struct skv__error *failure = key->engine->failure;
     if (failure || lane->broken) {
+        bool needs_no_key = kind == SKV__DELETE || kind == SKV__LEAVING || kind == SKV__PAUSING;
         spend_share(share);
-        pass(lane, skv__error_retain(failure || kind == SKV__DELETE ? failure : lane->broken));
+        pass(lane, skv__error_retain(failure || needs_no_key ? failure : lane->broken));
         return true;
     }
     if (key->state != KEY_LIVE)
@@ -164,7 +167,7 @@ static bool start_request(struct lane *lane)
         skv__stage(share);
         return false;
     }
-    if (progress->op->spec.by_id && share->staged.rows == 0) {
+    if (progress->op->spec.by_id && (share->staged.rows == 0 || failure_of(share))) {
         failure = skv__error_retain(failure_of(share));
         spend_share(share);
         pass(lane, failure);

@@ -4,8 +4,6 @@
 
 #include "runtime/util.h"
 
-#include <limits.h>
-
 struct meeting {
     enum skv__message_type type;
     double since;
@@ -77,20 +75,21 @@ void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_typ
     skv__meeting_review(engine);
 }
 
-struct skv__error *skv__meet(struct engine *engine, enum skv__message_type type)
+void skv__arrive(struct engine *engine, enum skv__message_type type)
 {
-    if (engine->size == 1)
-        return NULL;
+    skv__engine_lock(engine);
+    skv__post_to_all(engine, &(struct skv__envelope){.type = type});
+    skv__arrival_receive(engine, engine->rank, type);
+    skv__engine_unlock(engine);
+}
+
+struct skv__error *skv__await_all(struct engine *engine, enum skv__message_type type)
+{
     pthread_mutex_lock(&engine->meeting_lock);
     struct meeting meeting = {type, skv__now(), .waiting = {.value = 1}};
-    struct skv__envelope arrival = {.type = type};
     skv__engine_lock(engine);
-    /* These have one priority and no payload, so they arrive in order. */
-    for (int rank = 0; rank < engine->size; rank++)
-        if (rank != engine->rank)
-            skv__post(engine, rank, INT_MAX, &arrival, NULL, NULL);
     engine->meeting = &meeting;
-    skv__arrival_receive(engine, engine->rank, type);
+    skv__meeting_review(engine);
     skv__engine_unlock(engine);
     skv__counter_wait(engine->runtime, &meeting.waiting, 0);
     pthread_mutex_unlock(&engine->meeting_lock);

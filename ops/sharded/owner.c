@@ -127,7 +127,7 @@ static void run_pull(struct skv__job *job)
     struct slice *slice = request->slice;
     if (!slice->contents.failure && request->writes_outputs)
         skv__deliver_slice(request->op, slice->index, slice->contents.value);
-    else if (!slice->contents.failure)
+    else if (!slice->contents.failure && request->packs_reply)
         pack_reply(slice, request);
     skv__engine_lock(slice->key->engine);
     /* Still a reader, so that no round changes the mark under the answer. */
@@ -144,12 +144,13 @@ static void start_pulls(struct slice *slice)
         struct request *pull = TAILQ_FIRST(&slice->pulls);
         TAILQ_REMOVE(&slice->pulls, pull, link);
         choose_how_to_reply(slice, pull);
-        if (pull->writes_outputs || pull->packs_reply) {
+        if (pull->op || pull->packs_reply) {
             slice->readers++;
             /* Another rank's goes before its equals, which can then run while the reply travels. */
             int priority = pull->ask.priority;
-            start_job(slice, &pull->job, run_pull, "pull",
-                      priority + (!pull->op && priority < INT_MAX));
+            bool goes_first = !pull->op && priority < INT_MAX &&
+                              slice->key->engine->runtime->schedule != SKV_SCHEDULE_FIFO;
+            start_job(slice, &pull->job, run_pull, "pull", priority + goes_first);
         } else {
             answer(slice, pull, (struct outcome){0});
         }
@@ -168,10 +169,6 @@ static void run_round(struct skv__job *job)
 
     skv__engine_lock(key->engine);
     slice->rounds++;
-    /* If we have left, no reply tells our lanes. */
-    for (int64_t i = 0;
-         outcome.breaks_key && TAILQ_EMPTY(&key->operations) && i < key->front->slicing.count; i++)
-        skv__error_assign(&key->lanes[i].broken, outcome.failure);
     /* The pulls that came meanwhile go before the next round, or it could starve them. */
     slice->readers++;
     answer_all(slice, &slice->round, outcome);
@@ -207,7 +204,7 @@ bool skv__round_awaits_only_us(const struct slice *slice, enum skv__op_kind kind
     const struct engine *engine = slice->key->engine;
     if (kind == SKV__PUSH && engine->store->type->asynchronous)
         return skv__stale_ranks(slice, engine->rank).count == 0;
-    return skv__all_are_in(engine, slice->change_count + 1, engine->rank);
+    return skv__round_is_complete(slice, slice->change_count + 1, engine->rank);
 }
 
 void skv__slice_advance(struct slice *slice)
@@ -216,8 +213,7 @@ void skv__slice_advance(struct slice *slice)
         return;
     struct request *push = admissible_push(slice);
     struct request *first = TAILQ_FIRST(&slice->changes);
-    if (!push &&
-        !(first && skv__all_are_in(slice->key->engine, slice->change_count, first->rank))) {
+    if (!push && !(first && skv__round_is_complete(slice, slice->change_count, first->rank))) {
         start_pulls(slice);
         return;
     }
@@ -226,11 +222,14 @@ void skv__slice_advance(struct slice *slice)
     if (push) {
         TAILQ_REMOVE(&slice->pushes, push, link);
         TAILQ_INSERT_TAIL(&slice->round, push, link);
-        skv__count_push(slice, push->rank);
+        if (slice->standings)
+            slice->standings[push->rank].pushes++;
     } else {
         skv__error_keep_first(&first->failure, skv__round_refusal(slice));
         TAILQ_CONCAT(&slice->round, &slice->changes, link);
         slice->change_count = 0;
+        if (slice->key->engine->store->max_staleness > 0)
+            skv__restart_push_counts(slice);
     }
     start_round(slice);
 }
@@ -240,7 +239,9 @@ void skv__slice_submit(struct slice *slice, struct request *request)
     const struct engine *engine = slice->key->engine;
     request->slice = slice;
     request->arrived_at = engine->size > 1 ? skv__now() : 0;
-    if (request->ask.kind == SKV__PULL) {
+    if (!skv__note_request(slice, request) && engine->transport)
+        skv__transport_fail(engine->transport, skv__slice_out_of_memory(slice));
+    if (!skv__is_change(request->ask.kind)) {
         TAILQ_INSERT_TAIL(&slice->pulls, request, link);
     } else if (request->ask.kind == SKV__PUSH && engine->store->type->asynchronous) {
         TAILQ_INSERT_TAIL(&slice->pushes, request, link);

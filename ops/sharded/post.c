@@ -1,7 +1,7 @@
 /* Sending messages, and checking and routing those that arrive. */
 #include "ops/sharded/engine.h"
 
-#include "runtime/util.h"
+#include <limits.h>
 
 bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,
                void (*sent)(void *context), void *context)
@@ -18,6 +18,13 @@ bool skv__post(struct engine *engine, int rank, int priority, const struct skv__
         .context = context,
     };
     return skv__transport_send(engine->transport, &engine->channel, &message);
+}
+
+void skv__post_to_all(struct engine *engine, const struct skv__envelope *envelope)
+{
+    for (int rank = 0; rank < engine->size; rank++)
+        if (rank != engine->rank)
+            skv__post(engine, rank, INT_MAX, envelope, NULL, NULL);
 }
 
 static struct engine *engine_of(struct skv__channel *channel)
@@ -135,37 +142,23 @@ static bool request_fits(const struct slice *slice, const struct skv__envelope *
         return is_whole_slice(slice->key, envelope);
     const struct skv__region *region = &slice->contents.region;
     const int64_t *ids = payload->data;
-    for (int64_t i = 0, least = region->first_row; i < payload->rows; least = ids[i++] + 1)
+    for (int64_t i = 0, least = region->first_row; ids && i < payload->rows; least = ids[i++] + 1)
         if (ids[i] < least || ids[i] >= region->first_row + region->rows)
             return false;
     return true;
 }
 
-/* A rank that had left may not know that the others have deleted the key. */
-static void refuse_unknown_key(struct engine *engine, const struct skv__envelope *request, int rank)
+static void take_broken(struct engine *engine, const struct skv__envelope *envelope)
 {
-    struct skv__envelope reply = {
-        .type = SKV__REPLY,
-        .name = request->name,
-        .slice = request->slice,
-        .failure =
-            skv__error_new(SKV_ERR_MISMATCH, "%s of %s on rank %d: rank %d has deleted the key",
-                           skv__op_kind_name(request->ask.kind), skv__key_text(request->name).text,
-                           rank, engine->rank),
-        .breaks_key = true,
-    };
-    skv__post(engine, rank, request->ask.priority, &reply, NULL, NULL);
-    skv__error_release(reply.failure);
+    struct sharded_key *key = skv__oldest_key(engine, envelope->name);
+    for (int64_t i = 0; key && key->state == KEY_LIVE && i < key->front->slicing.count; i++)
+        skv__error_assign(&key->lanes[i].broken, envelope->failure);
 }
 
 static bool take_request(struct engine *engine, struct skv__envelope *envelope, int rank)
 {
     struct sharded_key *key = addressed_key(engine, envelope);
-    if (!key) {
-        refuse_unknown_key(engine, envelope, rank);
-        return true;
-    }
-    struct slice *slice = own_slice(key, envelope->slice);
+    struct slice *slice = key ? own_slice(key, envelope->slice) : NULL;
     if (!slice || !request_fits(slice, envelope))
         return false;
     struct request *request = skv__pool_alloc(pool_of(key), sizeof *request);
@@ -193,6 +186,9 @@ static bool route(struct engine *engine, struct skv__envelope *envelope,
         return true;
     case SKV__VERDICT:
         skv__verdict_receive(engine, envelope->name, envelope->failure);
+        return true;
+    case SKV__BROKEN:
+        take_broken(engine, envelope);
         return true;
     default:
         skv__arrival_receive(engine, message->rank, envelope->type);

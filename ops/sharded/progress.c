@@ -45,6 +45,11 @@ void skv__progress_done(struct progress *progress)
     TAILQ_REMOVE(&key->operations, progress, link);
     key->finished++;
     key->sweep_is_due = true; /* one more operation may now use buffers */
+    /* A rank that has left took no part, and hears of it before it is back. */
+    if (op->spec.kind == SKV__DELETE && progress->failure &&
+        progress->failure->status == SKV_ERR_STATE)
+        skv__post_to_all(key->engine, &(struct skv__envelope){SKV__BROKEN, key->name,
+                                                              .failure = progress->failure});
     skv__op_finish(op, progress->failure);
     if (op->spec.kind == SKV__DELETE)
         skv__key_retire(key);
@@ -108,7 +113,12 @@ void skv__sharded_enqueue(struct skv__op *op)
     key->users++;
     progress->number = key->enqueued++;
     progress->earlier_changes = key->changes_enqueued;
-    key->changes_enqueued += op->spec.kind != SKV__PULL;
+    key->changes_enqueued += skv__is_change(op->spec.kind);
+    /* Pulls follow a change slice by slice, unless they might miss the one slice where it failed.
+     */
+    key->has_had_updater |= op->rule.recipe.kind == SKV__UPDATER;
+    progress->waits_for_changes =
+        skv__is_change(op->spec.kind) || (op->spec.by_id && key->has_had_updater);
     TAILQ_INSERT_TAIL(&key->operations, progress, link);
     for (int64_t i = 0; i < count; i++) {
         progress->shares[i].op = op;
@@ -119,6 +129,16 @@ void skv__sharded_enqueue(struct skv__op *op)
     skv__engine_unlock(engine);
 }
 
+/* Needs the inputs. */
+static size_t most_reply_bytes(const struct skv__op_spec *spec)
+{
+    const struct skv__shape *shape = &spec->key->shape;
+    int64_t rows = skv__row_count(shape);
+    if (spec->by_id)
+        rows = SKV__MIN(rows, skv__ids_of(spec->inputs[0]).count);
+    return (size_t)(rows * skv__row_length(shape)) * skv_dtype_size(shape->dtype);
+}
+
 void skv__sharded_ready(struct skv__op *op, unsigned flags)
 {
     struct sharded_key *key = key_of(op);
@@ -126,6 +146,8 @@ void skv__sharded_ready(struct skv__op *op, unsigned flags)
     skv__engine_lock(key->engine);
     skv__errand_begin(key);
     progress->ready |= flags;
+    if (flags & SKV__INPUTS_READY)
+        progress->reply_bytes = most_reply_bytes(&op->spec);
     for (int64_t i = 0; (flags & SKV__OUTPUTS_READY) && i < key->front->slicing.count; i++)
         skv__deliver_if_due(&progress->shares[i]);
     skv__lanes_advance(key);

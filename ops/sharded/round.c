@@ -4,6 +4,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static bool same_recipe(const struct skv__recipe *a, const struct skv__recipe *b)
+{
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): no padding
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
 static bool describe_difference(const struct skv__ask *a, const struct skv__ask *b, char *text_a,
                                 char *text_b, size_t room)
 {
@@ -13,9 +19,7 @@ static bool describe_difference(const struct skv__ask *a, const struct skv__ask 
     } else if (a->root != b->root) {
         snprintf(text_a, room, "broadcasts from root %d", a->root);
         snprintf(text_b, room, "from root %d", b->root);
-        // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c): see
-        // rule.h
-    } else if (memcmp(&a->recipe, &b->recipe, sizeof a->recipe) != 0) {
+    } else if (!same_recipe(&a->recipe, &b->recipe)) {
         snprintf(text_a, room, "updates with %s", skv__recipe_text(&a->recipe).text);
         snprintf(text_b, room, "with %s", skv__recipe_text(&b->recipe).text);
     } else {

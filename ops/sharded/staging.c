@@ -106,7 +106,14 @@ void skv__stage_queued(struct progress *progress)
 {
     const struct skv__op *op = progress->op;
     const struct sharded_key *key = key_of(op);
-    if (!op->blocks_writers || op->input_failure || progress->borrowers == 0)
+    for (int64_t i = 0; op->input_failure && i < key->front->slicing.count; i++) {
+        /* Only the failure is to be sent, so there is nothing to copy. */
+        if (progress->shares[i].state == SHARE_RAW) {
+            progress->shares[i].state = SHARE_STAGED;
+            skv__inputs_returned(progress);
+        }
+    }
+    if (!op->blocks_writers || progress->borrowers == 0)
         return;
     size_t bytes = 0;
     for (size_t i = 0; i < op->spec.input_count; i++)

@@ -121,7 +121,7 @@ static void move_rows(const struct update *update, char *stored, char *packed, s
 {
     const int64_t *slots = update->slots;
     int64_t count = update->total.rows.count;
-    for (int64_t i = 0; row_bytes > 0 && i < count; i++) {
+    for (int64_t i = 0; stored && i < count; i++) {
         if (i + PREFETCH_DISTANCE < count)
             __builtin_prefetch(stored + slots[i + PREFETCH_DISTANCE] * row_bytes);
         char *in_store = stored + slots[i] * row_bytes;
@@ -167,7 +167,7 @@ static void list_moved_rows(const struct update *update, void *initial)
     struct contents *contents = update->contents;
     const struct skv__key *key = contents->key;
     int64_t width = contents->region.width;
-    for (int64_t slot = 0; width > 0 && slot < contents->slots; slot++) {
+    for (int64_t slot = 0; contents->value && slot < contents->slots; slot++) {
         if (contents->listed[slot])
             continue;
         skv__initial_row(&key->initializer, key->shape.dtype, contents->ids[slot], width,
@@ -221,9 +221,12 @@ struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule
 {
     struct contents *contents = &slice->contents;
     const struct skv__recipe *recipe = &rule->recipe;
-    if (recipe->installation > contents->installation) {
+    /* An asynchronous push may still have the rule before, whose state can mean something else. */
+    if (recipe->installation > contents->installation ||
+        (recipe->kind == SKV__OPTIMIZER && recipe->optimizer.kind != contents->state_kind)) {
         skv__contents_drop_state(contents);
-        contents->installation = recipe->installation;
+        contents->installation = SKV__MAX(contents->installation, recipe->installation);
+        contents->state_kind = recipe->optimizer.kind;
     }
     struct update update = {
         slice,

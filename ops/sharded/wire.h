@@ -11,6 +11,7 @@ enum skv__message_type {
     SKV__DECLARATION, /* to a key's home */
     SKV__VERDICT,     /* from it */
     SKV__AT_BARRIER,  /* to everyone */
+    SKV__BROKEN,      /* the sender has forgotten a key that others have not deleted */
     SKV__LEFT,
     SKV__CLOSED,
     SKV__MESSAGE_TYPES

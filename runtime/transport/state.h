@@ -166,7 +166,7 @@ void skv__message_drop(struct queued_message *message);
 void skv__receive_packet(struct skv__transport *transport, int rank, size_t bytes);
 void skv__receive_chunk(struct skv__transport *transport, const struct transfer *chunk);
 
-/* progress.c */
-void *skv__progress_thread(void *transport);
+/* progress.c; takes the transport */
+void *skv__progress_thread(void *argument);
 
 #endif

@@ -1,0 +1,117 @@
+/* Waiting for a store, and for its other ranks. */
+#include "ops/store.h"
+
+#include <search.h>
+
+struct announcement {
+    struct skv__plan plan;
+    enum skv__op_kind kind;
+};
+
+static void announce_on_key(const void *node, VISIT visit, void *closure)
+{
+    struct announcement *announcement = closure;
+    if (visit == postorder || visit == leaf)
+        skv__plan_group(&announcement->plan, *(struct skv__key *const *)node, 0)->spec.kind =
+            announcement->kind;
+}
+
+/* Tells the owners, behind each key's pending operations, that no more are coming. This rank's last
+ * push to one key may be waiting for a rank whose last push to another is waiting for this one. */
+static skv_status announce(const char *call, skv_store *store, enum skv__op_kind kind)
+{
+    struct announcement announcement = {.kind = kind};
+    skv__store_lock(store);
+    skv_status status = skv__plan_begin(&announcement.plan, call, store, store->key_count);
+    if (status == SKV_OK && store->size > 1) {
+        twalk_r(store->keys, announce_on_key, &announcement);
+        status = skv__plan_submit(&announcement.plan);
+    }
+    return skv__plan_end(&announcement.plan, status);
+}
+
+static struct skv__error *failure_of_call(skv_status status)
+{
+    return status == SKV_OK ? NULL : skv__error_new(status, "%s", skv_last_error());
+}
+
+static skv_status check_wait(const char *call, const skv_store *store)
+{
+    return store ? skv__check_may_wait(call) : SKV__NULL_ARGUMENT(call, "store");
+}
+
+skv_status skv_store_wait(skv_store *store)
+{
+    skv_status status = check_wait(__func__, store);
+    return status == SKV_OK ? skv__error_report(skv__store_drain(store)) : status;
+}
+
+/* This and leave go on after a failure of their own, because the other ranks expect them. */
+skv_status skv_barrier(skv_store *store)
+{
+    skv_status status = check_wait(__func__, store);
+    if (status != SKV_OK)
+        return status;
+    if (store->max_staleness > 0)
+        status = announce(__func__, store, SKV__PAUSING);
+    struct skv__error *failure = failure_of_call(status);
+    skv__error_keep_first(&failure, skv__store_drain(store));
+    skv__error_keep_first(&failure, store->backend->barrier(store));
+    return skv__error_report(failure);
+}
+
+static void come_back(skv_store *const *stores, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        skv__store_lock(stores[i]);
+        stores[i]->has_left = false;
+        skv__store_unlock(stores[i]);
+    }
+}
+
+static skv_status mark_as_left(const char *call, skv_store *store)
+{
+    skv_status status = check_wait(call, store);
+    if (status != SKV_OK)
+        return status;
+    skv__store_lock(store);
+    const char *obstacle = store->has_left ? "this rank is leaving the store already" : NULL;
+    if (store->step.is_open)
+        obstacle = "a step is open";
+    store->has_left |= !obstacle;
+    skv__store_unlock(store);
+    return obstacle ? SKV__FAIL(SKV_ERR_STATE, "%s: %s", call, obstacle) : SKV_OK;
+}
+
+static skv_status leave(const char *call, skv_store *const *stores, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        skv_status status = mark_as_left(call, stores[i]);
+        if (status != SKV_OK) {
+            come_back(stores, i);
+            return status;
+        }
+    }
+    struct skv__error *failure = NULL;
+    for (size_t i = 0; i < count; i++)
+        skv__error_keep_first(&failure, failure_of_call(announce(call, stores[i], SKV__LEAVING)));
+    for (size_t i = 0; i < count; i++) {
+        skv__error_keep_first(&failure, skv__store_drain(stores[i]));
+        stores[i]->backend->leave(stores[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        skv__error_keep_first(&failure, stores[i]->backend->rejoin(stores[i]));
+    come_back(stores, count);
+    return skv__error_report(failure);
+}
+
+skv_status skv_leave(skv_store *store)
+{
+    return leave(__func__, &store, 1);
+}
+
+skv_status skv_leave_many(skv_store *const *stores, size_t count)
+{
+    return stores || count == 0 ? leave(__func__, stores, count)
+                                : SKV__NULL_ARGUMENT(__func__, "stores");
+}
