@@ -121,7 +121,7 @@ static void move_rows(const struct update *update, char *stored, char *packed, s
 {
     const int64_t *slots = update->slots;
     int64_t count = update->total.rows.count;
-    for (int64_t i = 0; stored && i < count; i++) {
+    for (int64_t i = 0; row_bytes > 0 && i < count; i++) {
         if (i + PREFETCH_DISTANCE < count)
             __builtin_prefetch(stored + slots[i + PREFETCH_DISTANCE] * row_bytes);
         char *in_store = stored + slots[i] * row_bytes;
@@ -155,7 +155,8 @@ static struct skv__error *update_listed_rows(const struct update *update)
     if (!failure) {
         move_rows(update, contents->value, packed, value_row, false);
         for (int i = 0; i < update->state_arrays; i++)
-            move_rows(update, contents->state[i], pass.state[i], state_row, false);
+            move_rows(update, contents->state[i], packed + (1 + (size_t)i) * array_bytes, state_row,
+                      false);
     }
     skv__pool_free(packed);
     return failure;
@@ -167,7 +168,7 @@ static void list_moved_rows(const struct update *update, void *initial)
     struct contents *contents = update->contents;
     const struct skv__key *key = contents->key;
     int64_t width = contents->region.width;
-    for (int64_t slot = 0; contents->value && slot < contents->slots; slot++) {
+    for (int64_t slot = 0; width > 0 && slot < contents->slots; slot++) {
         if (contents->listed[slot])
             continue;
         skv__initial_row(&key->initializer, key->shape.dtype, contents->ids[slot], width,
@@ -183,10 +184,11 @@ static struct skv__error *update_with_zeros(struct update *update)
     struct contents *contents = update->contents;
     void *row = skv__pool_alloc(update->pool,
                                 (size_t)contents->region.width * skv_dtype_size(update->sum_type));
-    struct skv__error *failure =
-        row && skv__total_spread(&update->total, update->slice, update->slots)
-            ? update_every_row(update, NULL)
-            : skv__slice_out_of_memory(update->slice);
+    if (!row || !skv__total_spread(&update->total, update->slice, update->slots)) {
+        skv__pool_free(row);
+        return skv__slice_out_of_memory(update->slice);
+    }
+    struct skv__error *failure = update_every_row(update, NULL);
     if (!failure && contents->key->shape.is_sparse)
         list_moved_rows(update, row);
     skv__pool_free(row);
