@@ -30,11 +30,6 @@ static skv_status announce(const char *call, skv_store *store, enum skv__op_kind
     return skv__plan_end(&announcement.plan, status);
 }
 
-static struct skv__error *failure_of_call(skv_status status)
-{
-    return status == SKV_OK ? NULL : skv__error_new(status, "%s", skv_last_error());
-}
-
 static skv_status check_wait(const char *call, const skv_store *store)
 {
     return store ? skv__check_may_wait(call) : SKV__NULL_ARGUMENT(call, "store");
@@ -54,7 +49,7 @@ skv_status skv_barrier(skv_store *store)
         return status;
     if (store->max_staleness > 0)
         status = announce(__func__, store, SKV__PAUSING);
-    struct skv__error *failure = failure_of_call(status);
+    struct skv__error *failure = skv__error_of_call(status);
     skv__error_keep_first(&failure, skv__store_drain(store));
     skv__error_keep_first(&failure, store->backend->barrier(store));
     return skv__error_report(failure);
@@ -94,7 +89,8 @@ static skv_status leave(const char *call, skv_store *const *stores, size_t count
     }
     struct skv__error *failure = NULL;
     for (size_t i = 0; i < count; i++)
-        skv__error_keep_first(&failure, failure_of_call(announce(call, stores[i], SKV__LEAVING)));
+        skv__error_keep_first(&failure,
+                              skv__error_of_call(announce(call, stores[i], SKV__LEAVING)));
     for (size_t i = 0; i < count; i++) {
         skv__error_keep_first(&failure, skv__store_drain(stores[i]));
         stores[i]->backend->leave(stores[i]);

@@ -162,6 +162,11 @@ skv_status skv__error_report(struct skv__error *error)
     return status;
 }
 
+struct skv__error *skv__error_of_call(skv_status status)
+{
+    return status == SKV_OK ? NULL : skv__error_new(status, "%s", last_message);
+}
+
 void skv__append(char *text, size_t capacity, const char *format, ...)
 {
     size_t length = strlen(text);

@@ -42,6 +42,9 @@ void skv__error_keep_first(struct skv__error **slot, struct skv__error *error);
 /* Makes it the result of the current public call, and releases it. Null gives SKV_OK. */
 skv_status skv__error_report(struct skv__error *error);
 
+/* The reverse: what a call has just returned on this thread, as a value. Null for SKV_OK. */
+struct skv__error *skv__error_of_call(skv_status status);
+
 /* Bracket a call of the caller's function: the second gives what it said through skv_fail(). */
 void skv__forget_message(void);
 const char *skv__message_or_status(skv_status status);

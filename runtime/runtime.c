@@ -90,7 +90,7 @@ skv_status skv_runtime_create(const skv_runtime_options *options, skv_runtime **
         *result = runtime;
         return SKV_OK;
     }
-    struct skv__error *cause = skv__error_new(status, "%s", skv_last_error());
+    struct skv__error *cause = skv__error_of_call(status);
     if (runtime->transport)
         skv__error_release(skv__transport_close(runtime->transport));
     free_runtime(runtime);
@@ -109,9 +109,7 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
     struct skv__error *failure = skv__take_failure(runtime, runtime);
     while (!TAILQ_EMPTY(&runtime->dependents)) {
         struct skv__dependent *dependent = TAILQ_FIRST(&runtime->dependents);
-        status = dependent->destroy(dependent);
-        if (status != SKV_OK)
-            skv__error_keep_first(&failure, skv__error_new(status, "%s", skv_last_error()));
+        skv__error_keep_first(&failure, skv__error_of_call(dependent->destroy(dependent)));
     }
     while (!LIST_EMPTY(&runtime->tensors))
         skv_tensor_destroy(LIST_FIRST(&runtime->tensors));
