@@ -17,13 +17,15 @@ EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart tools/l
 include_HEADERS = include/starkv.h
 pkginclude_HEADERS = \
 	include/starkv/base.h \
+	include/starkv/graph.h \
 	include/starkv/optimizer.h \
 	include/starkv/runtime.h \
 	include/starkv/sparse.h \
 	include/starkv/starpu.h \
 	include/starkv/store.h \
 	include/starkv/task.h \
-	include/starkv/tensor.h
+	include/starkv/tensor.h \
+	include/starkv/trace.h
 pkgconfig_DATA = starkv.pc
 
 # All of the library's code. Tests link it to reach the hidden skv__ names.
@@ -51,9 +53,14 @@ compile_flags.txt: Makefile
 include runtime/local.mk
 include ops/local.mk
 include ops/kernels/local.mk
+include graph/local.mk
 include tools/local.mk
+include tools/report/local.mk
 include examples/local.mk
 include tests/local.mk
+include tests/graph/local.mk
 include tests/kernels/local.mk
 include tests/programs/local.mk
+include tests/report/local.mk
+include tests/trace/local.mk
 include tests/build/local.mk

@@ -23,11 +23,13 @@
 #define STARKV_H
 
 #include <starkv/base.h>
+#include <starkv/graph.h>
 #include <starkv/optimizer.h>
 #include <starkv/runtime.h>
 #include <starkv/sparse.h>
 #include <starkv/store.h>
 #include <starkv/task.h>
 #include <starkv/tensor.h>
+#include <starkv/trace.h>
 
 #endif
