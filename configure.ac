@@ -26,13 +26,14 @@ AC_SEARCH_LIBS([sqrt], [m])
 SKV_REQUIRE_MODULE([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
 SKV_REQUIRE_MODULE([STARPU], [starpu-1.4 starpu-1.3], [StarPU 1.4 or 1.3], [libstarpu-dev])
 SKV_REQUIRE_MODULE([ZLIB], [zlib], [zlib], [zlib1g-dev])
+SKV_REQUIRE_MODULE([YAJL], [yajl], [YAJL], [libyajl-dev])
 SKV_FIND_MPI
 SKV_OPTIONAL_MODULE([CUNIT], [cunit], [CUnit], [libcunit1-dev], [the unit tests])
 SKV_OPTIONAL_MODULE([BLAS], [openblas], [OpenBLAS], [libopenblas-dev],
   [the mlp example and the benchmarks])
 
 SKV_SYSTEM_INCLUDES([DEPENDENCY_CPPFLAGS],
-  [$STARPU_CFLAGS $HWLOC_CFLAGS $MPI_CFLAGS $ZLIB_CFLAGS $CUNIT_CFLAGS $BLAS_CFLAGS])
+  [$STARPU_CFLAGS $HWLOC_CFLAGS $MPI_CFLAGS $ZLIB_CFLAGS $YAJL_CFLAGS $CUNIT_CFLAGS $BLAS_CFLAGS])
 
 AC_ARG_WITH([fashion-mnist],
   [AS_HELP_STRING([--with-fashion-mnist=DIR],
@@ -71,6 +72,7 @@ StarKV $PACKAGE_VERSION
   hwloc           $HWLOC_SUMMARY
   MPI             $MPI_SUMMARY
   zlib            $ZLIB_SUMMARY
+  YAJL            $YAJL_SUMMARY
   OpenBLAS        $BLAS_SUMMARY
   CUnit           $CUNIT_SUMMARY
   Fashion-MNIST   $fashion_mnist_summary

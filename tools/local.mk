@@ -9,6 +9,8 @@ tools_starkv_SOURCES = \
 	tools/embedding.c \
 	tools/embedding.h \
 	tools/info.c \
+	tools/json_out.c \
+	tools/json_out.h \
 	tools/record.c \
 	tools/record.h \
 	tools/starkv.c \
@@ -16,7 +18,7 @@ tools_starkv_SOURCES = \
 	tools/statistics.h \
 	tools/zipf.c \
 	tools/zipf.h
-tools_starkv_LDADD = examples/common/libcommon.la libstarkv.la $(ZLIB_LIBS) -lm
+tools_starkv_LDADD = tools/report/libreader.la examples/common/libcommon.la libstarkv.la $(ZLIB_LIBS) -lm
 
 if HAVE_BLAS
 tools_starkv_SOURCES += \

@@ -1,29 +1,17 @@
 #include "tools/record.h"
 
+#include "tools/json_out.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-
-static void print_json_string(const char *text)
-{
-    putchar('"');
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            printf("\\%c", *c);
-        else if (*c < ' ')
-            printf("\\u%04x", *c);
-        else
-            putchar(*c);
-    }
-    putchar('"');
-}
 
 static void begin_field(struct record *record, const char *name)
 {
     if (record->fields++ > 0)
         fputs(record->json ? ", " : "\n", stdout);
     if (record->json) {
-        print_json_string(name);
+        json_quote(stdout, name);
         fputs(": ", stdout);
     } else {
         printf("%-21s ", name);
@@ -46,7 +34,7 @@ void record_text(struct record *record, const char *name, const char *value)
 {
     begin_field(record, name);
     if (record->json)
-        print_json_string(value);
+        json_quote(stdout, value);
     else
         fputs(value, stdout);
 }

@@ -43,18 +43,18 @@ struct event {
     double ready;
     double start;
     double end;
-    int64_t bytes;
+    int64_t bytes; /* these three are 0 where the file has none */
     int64_t out_bytes;
-    int64_t slice;
     int64_t slices;
+    int64_t slice;
     enum category category;
     int32_t rank;
-    int32_t track;  /* NONE for an operation */
-    int32_t thread; /* of the caller, that submitted it */
-    int32_t name;   /* into `texts`; never NONE */
-    int32_t kind;   /* likewise; "" where the file has none */
-    int32_t key;    /* into `keys` */
-    int32_t priority;
+    int32_t track;    /* NONE for an operation */
+    int32_t thread;   /* of the caller, that submitted it */
+    int32_t name;     /* into `texts`; never NONE */
+    int32_t kind;     /* likewise; "" where the file has none */
+    int32_t key;      /* into `keys` */
+    int32_t priority; /* 0 where the file has none */
     int32_t peer;
     /* Into `events`. A receive has the kind, key, slice and priority of its send. */
     int32_t after;
@@ -65,8 +65,8 @@ struct event {
 };
 
 struct key {
-    char *store;
-    char *name; /* an integer key's is its digits */
+    const char *store;
+    const char *name; /* an integer key's is its digits */
     bool is_integer;
     char *label; /* for people: the name, with what it takes to tell it from the other keys */
 };
@@ -85,22 +85,22 @@ enum counter {
 
 struct rank {
     bool is_present;
-    char *host;     /* never null */
-    char *schedule; /* likewise */
+    const char *host;     /* never null */
+    const char *schedule; /* likewise */
     int32_t workers;
     int64_t dropped;
     double complete_from;
     double clock_error;
     struct {
         struct sample *samples; /* in order of time */
-        size_t count;
+        int32_t count;
     } counters[COUNTER_COUNT];
 };
 
 struct trace {
-    char *path;
+    const char *path; /* for people */
     int format;
-    char *library;
+    const char *library;
     struct rank *ranks;
     int32_t rank_count;
     struct track *tracks; /* by rank, kind, index and lane */
@@ -110,12 +110,13 @@ struct trace {
     int32_t *needs; /* into `events`; never NONE */
     char **texts;   /* distinct, and valid UTF-8 like all text here */
     int32_t text_count;
-    struct key *keys;
+    struct key *keys; /* by name */
     int32_t key_count;
     double end; /* of the last event */
 };
 
-/* On failure skv_last_error() names the file and the cause, and there is nothing to free. */
+/* The file may be compressed with gzip, and "-" is standard input. On failure skv_last_error()
+ * names the file and the cause, and there is nothing to free. */
 skv_status trace_read(const char *path, struct trace *trace);
 void trace_free(struct trace *trace);
 
