@@ -4,21 +4,66 @@
 #include "runtime/tensor.h"
 #include "runtime/util.h"
 
+static const struct {
+    const char *id;
+    const char *name;
+} kinds[SKV__OP_KINDS] = {
+    [SKV__PULL] = {"pull", "pull"},
+    [SKV__LEAVING] = {"leave", "leave"},
+    [SKV__PAUSING] = {"barrier", "barrier"},
+    [SKV__PUSH] = {"push", "push"},
+    [SKV__SET] = {"set", "init, broadcast or overwrite"},
+    [SKV__HOLD] = {"hold", "push inside a step"},
+    [SKV__APPLY] = {"apply", "commit"},
+    [SKV__DISCARD] = {"discard", "commit that skips"},
+    [SKV__CLEAR] = {"clear", "clear_failure"},
+    [SKV__DELETE] = {"delete", "delete"},
+};
+
 const char *skv__op_kind_name(enum skv__op_kind kind)
 {
-    static const char *const names[SKV__OP_KINDS] = {
-        [SKV__PULL] = "pull",
-        [SKV__LEAVING] = "leave",
-        [SKV__PAUSING] = "barrier",
-        [SKV__PUSH] = "push",
-        [SKV__SET] = "init, broadcast or overwrite",
-        [SKV__HOLD] = "push inside a step",
-        [SKV__APPLY] = "commit",
-        [SKV__DISCARD] = "commit that skips",
-        [SKV__CLEAR] = "clear_failure",
-        [SKV__DELETE] = "delete",
-    };
-    return names[kind];
+    return kinds[kind].name;
+}
+
+const char *skv__op_kind_id(enum skv__op_kind kind)
+{
+    return kinds[kind].id;
+}
+
+static int64_t largest_bytes(skv_tensor *const *tensors, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes = SKV__MAX(bytes, skv__tensor_bytes(tensors[i]));
+    return (int64_t)bytes;
+}
+
+static void open_event(struct skv__op *op)
+{
+    const struct skv__op_spec *spec = &op->spec;
+    struct skv__label label = {SKV__OPERATION_EVENT,
+                               spec->priority,
+                               spec->call,
+                               kinds[spec->kind].id,
+                               skv__subject_of(op->store, spec->key->name),
+                               0};
+    op->event =
+        skv__event_open(&op->store->runtime->recorder, &label, skv__most_needs(op->hold_count));
+    if (!op->event)
+        return;
+    op->event->track.kind = SKV__NO_TRACK;
+    op->event->slices = spec->key->slicing.count;
+    for (size_t i = 0; i < op->hold_count; i++)
+        skv__history_queue(op->event, op->holds[i].use);
+}
+
+/* Needs the inputs. */
+static void start_event(struct skv__op *op)
+{
+    for (size_t i = 0; i < op->input_hold_count; i++)
+        skv__history_granted(op->event, op->holds[i].use);
+    op->event->ready = op->event->start = skv__now();
+    op->event->label.bytes = largest_bytes(op->spec.inputs, op->spec.input_count);
 }
 
 static void note_input_failure(struct skv__op *op)
@@ -42,8 +87,16 @@ static void count_grant(struct skv__op *op, skv_access access)
     }
     if ((access & SKV_WRITE) && atomic_fetch_sub(&op->outputs_waiting, 1) == 1)
         ready |= SKV__OUTPUTS_READY;
-    if (ready)
+    if (!ready)
+        return;
+    if (!(ready & SKV__INPUTS_READY) || !op->event) {
         op->store->backend->ready(op, ready);
+        return;
+    }
+    start_event(op);
+    uint64_t cause = skv__set_cause(op->event->id);
+    op->store->backend->ready(op, ready);
+    skv__set_cause(cause);
 }
 
 static void hold_granted(struct skv__hold *hold)
@@ -112,6 +165,7 @@ void skv__op_submit(struct skv__op *op)
     skv__counter_add(&store->pending);
     skv__counter_add(&store->runtime->operations);
     skv__counter_add(&store->runtime->pending);
+    open_event(op);
     store->backend->enqueue(op);
     for (size_t i = 0; i < op->hold_count; i++)
         skv__hold_request(&op->holds[i]);
@@ -125,6 +179,7 @@ static void end(struct skv__op *op)
     skv_store *store = op->store;
     skv_runtime *runtime = store->runtime;
     struct skv__key *key = op->spec.key;
+    skv__event_close(op->event);
     skv__error_release(op->input_failure);
     skv__error_release(op->failure);
     skv__pool_free(op);
@@ -135,25 +190,35 @@ static void end(struct skv__op *op)
     skv__key_release(key);
 }
 
+static void release(const struct skv__op *op, struct skv__hold *hold)
+{
+    skv__history_release(op->event, hold->use);
+    skv__hold_release(hold);
+}
+
 static void release_inputs(struct skv__deferred *deferred)
 {
     struct skv__op *op = SKV__CONTAINER(deferred, struct skv__op, inputs_done);
     for (size_t i = 0; i < op->input_hold_count; i++)
         if (op->holds[i].use.access == SKV_READ)
-            skv__hold_release(&op->holds[i]);
+            release(op, &op->holds[i]);
     end(op);
 }
 
 static void release_outputs(struct skv__deferred *deferred)
 {
     struct skv__op *op = SKV__CONTAINER(deferred, struct skv__op, outputs_done);
+    if (op->event) {
+        op->event->ended_by = skv__cause();
+        op->event->out_bytes = largest_bytes(op->spec.outputs, op->spec.output_count);
+    }
     if (op->failure)
         skv__log_failure(op->store->runtime, op->failure, op->store);
     for (size_t i = 0; i < op->hold_count; i++) {
         struct skv__hold *hold = &op->holds[i];
         if (hold->use.access & SKV_WRITE) {
             skv__error_assign(&hold->use.tensor->failure, op->failure);
-            skv__hold_release(hold);
+            release(op, hold);
         }
     }
     end(op);

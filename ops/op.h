@@ -65,6 +65,7 @@ struct skv__op {
     struct skv__deferred inputs_done;
     struct skv__deferred outputs_done;
     struct skv__error *failure;
+    struct skv__event *event;
     STAILQ_ENTRY(skv__op) batch;
 };
 
@@ -79,6 +80,8 @@ void skv__op_discard(struct skv__op *op);
 void skv__op_inputs_done(struct skv__op *op);
 void skv__op_finish(struct skv__op *op, struct skv__error *failure);
 
+/* In a message, and in a trace. */
 const char *skv__op_kind_name(enum skv__op_kind kind);
+const char *skv__op_kind_id(enum skv__op_kind kind);
 
 #endif

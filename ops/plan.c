@@ -186,7 +186,7 @@ skv_status skv__plan_end(struct skv__plan *plan, skv_status status)
     for (size_t i = 0; i < plan->group_count; i++) {
         struct skv__key *key = plan->groups[i].spec.key;
         if (status == SKV_OK && key->backlog.value > SKV__LONGEST_BACKLOG && !skv__inside_task())
-            skv__counter_wait(store->runtime, &key->backlog, key->backlog.low_water);
+            skv__counter_wait(plan->call, store->runtime, &key->backlog, key->backlog.low_water);
         skv__key_release(key);
     }
     skv__pool_free(plan->groups);

@@ -3,6 +3,7 @@
 #include "ops/store.h"
 #include "runtime/sized.h"
 #include "runtime/tensor.h"
+#include "runtime/trace/marks.h"
 #include "runtime/util.h"
 
 #include <stdlib.h>
@@ -118,5 +119,7 @@ skv_status skv_step_commit(skv_store *store, const skv_commit_options *given)
                                : SKV__FAIL(SKV_ERR_STATE, "%s: no step is open", __func__);
     if (status == SKV_OK)
         skv__step_close(step);
+    if (status == SKV_OK)
+        skv__mark_step(store->runtime, store->label, "commit");
     return skv__plan_end(&plan, status);
 }

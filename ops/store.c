@@ -6,6 +6,7 @@
 #include "runtime/util.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define DEFAULT_SLICE_BYTES (256 << 10)
@@ -80,6 +81,10 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
                          .max_staleness = options.max_staleness,
                          .dependent.destroy = destroy_dependent};
     STAILQ_INIT(&store->step.keys);
+    skv__store_lock(store);
+    unsigned number = ++runtime->stores_created[type->distributed];
+    skv__store_unlock(store);
+    snprintf(store->label, sizeof store->label, "%s#%u", type->same_as, number);
     status = store->backend->open(store);
     if (status != SKV_OK) {
         free(store);
@@ -92,9 +97,9 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
     return SKV_OK;
 }
 
-struct skv__error *skv__store_drain(skv_store *store)
+struct skv__error *skv__store_drain(const char *call, skv_store *store)
 {
-    skv__counter_wait(store->runtime, &store->pending, 0);
+    skv__counter_wait(call, store->runtime, &store->pending, 0);
     return skv__take_failure(store->runtime, store);
 }
 
@@ -105,7 +110,7 @@ skv_status skv_store_destroy(skv_store *store)
     skv_status status = skv__check_may_wait(__func__);
     if (status != SKV_OK)
         return status;
-    struct skv__error *failure = skv__store_drain(store);
+    struct skv__error *failure = skv__store_drain(__func__, store);
     skv__error_keep_first(&failure, store->backend->close(store));
     /* What was logged meanwhile must not outlive the store: another may get its address. */
     skv__error_keep_first(&failure, skv__take_failure(store->runtime, store));

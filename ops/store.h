@@ -10,6 +10,7 @@ struct skv_store {
     const struct skv__store_type *type;
     const struct skv__backend *backend;
     void *backend_state;
+    char label[48]; /* in a trace; a distributed store has the same on all ranks */
     int rank;
     int size;
     int64_t slice_bytes;
@@ -37,7 +38,14 @@ static inline void skv__store_unlock(skv_store *store)
 }
 
 /* Waits for the pending operations, and gives their first unreported failure. */
-struct skv__error *skv__store_drain(skv_store *store);
+struct skv__error *skv__store_drain(const char *call, skv_store *store);
+
+/* For a trace. */
+static inline struct skv__subject skv__subject_of(const skv_store *store, skv_key key)
+{
+    return (struct skv__subject){store->label, .has_key = true, .key = key.name,
+                                 .key_number = key.number};
+}
 
 /* Checks a `slice_bytes` option, and replaces 0 with `fallback`. */
 skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int64_t fallback);

@@ -38,7 +38,7 @@ static skv_status check_wait(const char *call, const skv_store *store)
 skv_status skv_store_wait(skv_store *store)
 {
     skv_status status = check_wait(__func__, store);
-    return status == SKV_OK ? skv__error_report(skv__store_drain(store)) : status;
+    return status == SKV_OK ? skv__error_report(skv__store_drain(__func__, store)) : status;
 }
 
 /* This and leave go on after a failure of their own, because the other ranks expect them. */
@@ -50,7 +50,7 @@ skv_status skv_barrier(skv_store *store)
     if (store->max_staleness > 0)
         status = announce(__func__, store, SKV__PAUSING);
     struct skv__error *failure = skv__error_of_call(status);
-    skv__error_keep_first(&failure, skv__store_drain(store));
+    skv__error_keep_first(&failure, skv__store_drain(__func__, store));
     skv__error_keep_first(&failure, store->backend->barrier(store));
     return skv__error_report(failure);
 }
@@ -92,7 +92,7 @@ static skv_status leave(const char *call, skv_store *const *stores, size_t count
         skv__error_keep_first(&failure,
                               skv__error_of_call(announce(call, stores[i], SKV__LEAVING)));
     for (size_t i = 0; i < count; i++) {
-        skv__error_keep_first(&failure, skv__store_drain(stores[i]));
+        skv__error_keep_first(&failure, skv__store_drain(call, stores[i]));
         stores[i]->backend->leave(stores[i]);
     }
     for (size_t i = 0; i < count; i++)

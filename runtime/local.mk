@@ -38,9 +38,28 @@ libcore_la_SOURCES += \
 	runtime/tensor.c \
 	runtime/tensor.h \
 	runtime/tensor_wait.c \
+	runtime/trace/clock.c \
+	runtime/trace/clock.h \
+	runtime/trace/control.c \
+	runtime/trace/control.h \
+	runtime/trace/event.c \
+	runtime/trace/event.h \
+	runtime/trace/file.c \
+	runtime/trace/file.h \
+	runtime/trace/format.c \
+	runtime/trace/format.h \
+	runtime/trace/history.c \
+	runtime/trace/history.h \
+	runtime/trace/json.c \
+	runtime/trace/json.h \
+	runtime/trace/layout.c \
+	runtime/trace/layout.h \
+	runtime/trace/marks.c \
+	runtime/trace/marks.h \
 	runtime/transport/launcher.c \
 	runtime/transport/launcher.h \
 	runtime/transport/transport.h \
+	runtime/utf8.h \
 	runtime/util.h \
 	runtime/wait.c \
 	runtime/wait.h \
@@ -49,7 +68,7 @@ libcore_la_SOURCES += \
 
 if HAVE_MPI
 libcore_la_SOURCES += \
-	runtime/transport/gather.c \
+	runtime/transport/exchange.c \
 	runtime/transport/progress.c \
 	runtime/transport/receive.c \
 	runtime/transport/send.c \

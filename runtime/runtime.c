@@ -7,6 +7,7 @@
 #include "runtime/settings.h"
 #include "runtime/sized.h"
 #include "runtime/tensor.h"
+#include "runtime/trace/control.h"
 #include "runtime/transport/transport.h"
 #include "runtime/workers.h"
 
@@ -58,6 +59,8 @@ static skv_runtime *new_runtime(const skv_runtime_options *settings)
         .ranks = 1,
         .timeout = settings->timeout_seconds,
         .schedule = settings->schedule,
+        .recorder.lock = PTHREAD_MUTEX_INITIALIZER,
+        .trace_lock = PTHREAD_MUTEX_INITIALIZER,
         .submit_lock = PTHREAD_MUTEX_INITIALIZER,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -85,12 +88,15 @@ skv_status skv_runtime_create(const skv_runtime_options *options, skv_runtime **
     if (status == SKV_OK)
         status = take_seat(runtime, &settings);
     if (status == SKV_OK)
+        status = skv__trace_start_if_asked(__func__, runtime);
+    if (status == SKV_OK)
         status = skv__workers_start(&settings, &runtime->placement);
     if (status == SKV_OK) {
         *result = runtime;
         return SKV_OK;
     }
     struct skv__error *cause = skv__error_of_call(status);
+    skv__trace_abandon(runtime);
     if (runtime->transport)
         skv__error_release(skv__transport_close(runtime->transport));
     free_runtime(runtime);
@@ -105,7 +111,7 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
     if (status != SKV_OK)
         return status;
 
-    skv__counter_wait(runtime, &runtime->pending, 0);
+    skv__counter_wait(__func__, runtime, &runtime->pending, 0);
     struct skv__error *failure = skv__take_failure(runtime, runtime);
     while (!TAILQ_EMPTY(&runtime->dependents)) {
         struct skv__dependent *dependent = TAILQ_FIRST(&runtime->dependents);
@@ -113,7 +119,8 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
     }
     while (!LIST_EMPTY(&runtime->tensors))
         skv_tensor_destroy(LIST_FIRST(&runtime->tensors));
-    skv__counter_wait(runtime, &runtime->jobs, 0);
+    skv__counter_wait(__func__, runtime, &runtime->jobs, 0);
+    skv__error_keep_first(&failure, skv__trace_finish(__func__, runtime));
     skv__service_stop(runtime);
     skv__workers_stop();
     if (runtime->transport)

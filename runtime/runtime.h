@@ -1,13 +1,14 @@
 /* The runtime's state.
  *
- * Lock order: submit_lock or the transport's channel_lock, a back end's lock, `lock`, the
- * transport's `lock`, the pool's lock. */
+ * Lock order: trace_lock, submit_lock or the transport's channel_lock, a back end's lock, `lock`,
+ * the transport's `lock`, the pool's lock or the recorder's. */
 #ifndef SKV_RUNTIME_RUNTIME_H
 #define SKV_RUNTIME_RUNTIME_H
 
 #include "runtime/error.h"
 #include "runtime/placement.h"
 #include "runtime/pool.h"
+#include "runtime/trace/event.h"
 #include "runtime/wait.h"
 
 #include <starkv/runtime.h>
@@ -18,6 +19,7 @@
 
 struct skv__hold;
 struct skv__service;
+struct skv__trace;
 struct skv__transport;
 
 /* Something of a higher layer that the runtime destroys if the caller has not. */
@@ -36,11 +38,16 @@ struct skv_runtime {
     struct skv__placement placement;
     struct skv__pool pool;
 
+    struct skv__recorder recorder;
+    pthread_mutex_t trace_lock; /* guards `trace` */
+    struct skv__trace *trace;   /* null unless one is being recorded */
+
     /* Makes a call's place in the order of all its tensors and keys one step. Never held while
-     * waiting. Also guards the two lists. */
+     * waiting. Also guards this group. */
     pthread_mutex_t submit_lock;
     TAILQ_HEAD(, skv__dependent) dependents;
     LIST_HEAD(, skv_tensor) tensors;
+    unsigned stores_created[2]; /* single-process and distributed ones */
 
     struct skv__counter pending;    /* the caller's tasks, and operations */
     struct skv__counter operations; /* of all stores */

@@ -5,11 +5,14 @@
 #include "runtime/util.h"
 
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #define DEFAULT_TIMEOUT 300.0
 #define LONGEST_TIMEOUT 1e9
+#define DEFAULT_TRACE_MIB 64.0
+#define MOST_TRACE_MIB 1e9
 
 /* An empty variable counts as unset. */
 static const char *variable(const char *name)
@@ -18,18 +21,38 @@ static const char *variable(const char *name)
     return value && *value ? value : NULL;
 }
 
+/* NaN for text that is no number. False without memory. */
+static bool parse_number(const char *text, double *number)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return false;
+    char *end;
+    *number = strtod_l(text, &end, plain);
+    freelocale(plain);
+    if (*end)
+        *number = NAN;
+    return true;
+}
+
+static const char *const schedule_names[] = {[SKV_SCHEDULE_PRIORITY] = "priority",
+                                             [SKV_SCHEDULE_FIFO] = "fifo",
+                                             [SKV_SCHEDULE_SERIAL] = "serial"};
+
+const char *skv__schedule_name(skv_schedule schedule)
+{
+    return schedule_names[schedule];
+}
+
 skv_status skv__resolve_schedule(const char *call, skv_schedule *schedule)
 {
-    static const char *const names[] = {[SKV_SCHEDULE_PRIORITY] = "priority",
-                                        [SKV_SCHEDULE_FIFO] = "fifo",
-                                        [SKV_SCHEDULE_SERIAL] = "serial"};
-    if ((size_t)*schedule >= SKV__COUNT(names))
+    if ((size_t)*schedule >= SKV__COUNT(schedule_names))
         return SKV__FAIL(SKV_ERR_INVALID, "%s: %d is not a schedule", call, (int)*schedule);
     if (*schedule != SKV_SCHEDULE_DEFAULT)
         return SKV_OK;
     const char *name = variable("STARKV_SCHEDULE");
-    for (size_t i = SKV_SCHEDULE_PRIORITY; i < SKV__COUNT(names); i++) {
-        if (!name || strcasecmp(name, names[i]) == 0) {
+    for (size_t i = SKV_SCHEDULE_PRIORITY; i < SKV__COUNT(schedule_names); i++) {
+        if (!name || strcasecmp(name, schedule_names[i]) == 0) {
             *schedule = (skv_schedule)i;
             return SKV_OK;
         }
@@ -58,17 +81,33 @@ static skv_status resolve_timeout(const char *call, double *seconds)
         *seconds = DEFAULT_TIMEOUT;
         return SKV_OK;
     }
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain)
+    if (!parse_number(text, seconds))
         return SKV__NO_MEMORY(call);
-    char *end;
-    *seconds = strtod_l(text, &end, plain);
-    freelocale(plain);
-    if (*end || !is_timeout(*seconds))
+    if (!is_timeout(*seconds))
         return SKV__FAIL(SKV_ERR_INVALID,
                          "%s: STARKV_TIMEOUT is \"%s\"; it must be a number of seconds above 0 and "
                          "at most %g",
                          call, text, LONGEST_TIMEOUT);
+    return SKV_OK;
+}
+
+const char *skv__trace_path(void)
+{
+    return variable("STARKV_TRACE");
+}
+
+skv_status skv__resolve_trace_memory(const char *call, int64_t *bytes)
+{
+    const char *text = variable("STARKV_TRACE_MEMORY");
+    double mib = DEFAULT_TRACE_MIB;
+    if (text && !parse_number(text, &mib))
+        return SKV__NO_MEMORY(call);
+    if (!(mib > 0 && mib <= MOST_TRACE_MIB))
+        return SKV__FAIL(
+            SKV_ERR_INVALID,
+            "%s: STARKV_TRACE_MEMORY is \"%s\"; it must be a number of MiB above 0 and at most %g",
+            call, text, MOST_TRACE_MIB);
+    *bytes = (int64_t)ceil(mib * (1 << 20));
     return SKV_OK;
 }
 

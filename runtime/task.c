@@ -14,6 +14,7 @@ struct user_task {
     void *argument;
     bool owns_argument;
     char name[128];
+    struct skv__event *event; /* until it has run */
 
     skv_use *distinct; /* one for each StarPU buffer */
     size_t distinct_count;
@@ -24,6 +25,7 @@ struct user_task {
 
 static void free_task(struct user_task *task)
 {
+    skv__event_discard(task->event);
     if (task->owns_argument)
         free(task->argument);
     free(task->distinct);
@@ -56,6 +58,9 @@ static struct skv__error *call_function(struct user_task *task, void **buffers)
 static void run_task(void **buffers, void *argument)
 {
     struct user_task *task = argument;
+    for (size_t i = 0; task->event && i < task->distinct_count; i++)
+        skv__history_granted(task->event, task->distinct[i]);
+    skv__event_run_here(task->event);
     struct skv__error *failure = call_function(task, buffers);
     if (failure)
         skv__log_failure(task->runtime, failure, task->runtime);
@@ -63,6 +68,10 @@ static void run_task(void **buffers, void *argument)
         if (task->distinct[i].access & SKV_WRITE)
             skv__error_assign(&task->distinct[i].tensor->failure, failure);
     skv__error_release(failure);
+    for (size_t i = 0; task->event && i < task->distinct_count; i++)
+        skv__history_release(task->event, task->distinct[i]);
+    skv__event_close(task->event);
+    task->event = NULL;
 }
 
 /* Runs after StarPU has released the task's tensors. */
@@ -147,6 +156,7 @@ static bool attach_tensors(struct user_task *task, const skv_use *uses, struct s
     }
     node->nbuffers = (int)task->distinct_count;
     for (size_t i = 0; i < task->distinct_count; i++) {
+        skv__history_queue(task->event, task->distinct[i]);
         STARPU_TASK_SET_HANDLE(node, task->distinct[i].tensor->handle, i);
         (node->dyn_modes ? node->dyn_modes : node->modes)[i] =
             skv__starpu_mode(task->distinct[i].access);
@@ -174,6 +184,10 @@ skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
     node->callback_func = task_ended;
     node->callback_arg = submitted;
     node->priority = skv__scheduled_priority(runtime, (int)description.priority);
+    struct skv__label label = {SKV__TASK_EVENT, node->priority,
+                               .name = description.name ? description.name : "task"};
+    submitted->event =
+        skv__event_open(&runtime->recorder, &label, skv__most_needs(description.use_count));
 
     skv__counter_add(&runtime->pending);
     pthread_mutex_lock(&runtime->submit_lock);

@@ -3,6 +3,7 @@
 
 #include "runtime/hold.h"
 #include "runtime/shape.h"
+#include "runtime/trace/history.h"
 #include "runtime/wait.h"
 
 #include <starkv/starpu.h>
@@ -22,6 +23,8 @@ struct skv_tensor {
 
     atomic_size_t read_holds;      /* of operations */
     atomic_size_t lingering_reads; /* released since there last were none */
+
+    struct skv__history history;
 
     /* skv_test_read() keeps at most one hold pending. */
     struct skv__hold probe;

@@ -7,6 +7,7 @@ struct tensor_wait {
     struct skv__counter waiting;
     bool removes_mark;
     struct skv__error *failure;
+    struct skv__event *event;
 };
 
 static void wait_granted(struct skv__hold *hold)
@@ -17,34 +18,45 @@ static void wait_granted(struct skv__hold *hold)
     wait->failure = skv__error_retain(tensor->failure);
     if (wait->removes_mark)
         skv__error_assign(&tensor->failure, NULL);
+    skv__history_granted(wait->event, hold->use);
     skv__hold_release(hold);
     skv__counter_done(runtime, &wait->waiting);
 }
 
 /* Gives the tensor's mark. */
-static struct skv__error *wait_for(skv_tensor *tensor, skv_access access, bool removes_mark)
+static struct skv__error *wait_for(const char *call, skv_tensor *tensor, skv_access access,
+                                   bool removes_mark)
 {
     skv_runtime *runtime = tensor->runtime;
     struct tensor_wait wait = {
         .hold = {.use = {tensor, access}, .granted = wait_granted, .context = &wait},
         .waiting = {.value = 1},
         .removes_mark = removes_mark,
+        .event = skv__wait_event(call, runtime, skv__most_needs(1)),
     };
+    skv__history_queue(wait.event, wait.hold.use);
     bool probing = tensor->probing.value > 0;
     skv__hold_request(&wait.hold);
+    uint64_t last_operation = 0;
     if (runtime->schedule == SKV_SCHEDULE_SERIAL && wait.waiting.value > 0)
-        skv__counter_wait(runtime, &runtime->operations, 0);
-    skv__counter_wait(runtime, &wait.waiting, 0);
+        last_operation = skv__counter_wait(NULL, runtime, &runtime->operations, 0);
+    bool was_granted = wait.waiting.value == 0;
+    skv__counter_wait(NULL, runtime, &wait.waiting, 0);
     /* An earlier test's hold ends with ours; a test after this wait must not find it. */
     if (probing)
-        skv__counter_wait(runtime, &tensor->probing, 0);
+        skv__counter_wait(NULL, runtime, &tensor->probing, 0);
+    if (wait.event)
+        wait.event->ready = wait.event->start;
+    if (wait.event && last_operation && was_granted)
+        wait.event->after = last_operation;
+    skv__event_close(wait.event);
     return wait.failure;
 }
 
 void skv__tensor_drain(skv_tensor *tensor)
 {
-    skv__error_release(wait_for(tensor, SKV_READ_WRITE, false));
-    skv__counter_wait(tensor->runtime, &tensor->probing, 0);
+    skv__error_release(wait_for("skv_tensor_destroy", tensor, SKV_READ_WRITE, false));
+    skv__counter_wait(NULL, tensor->runtime, &tensor->probing, 0);
 }
 
 static skv_status wait_and_report(const char *call, skv_tensor *tensor, skv_access access)
@@ -52,7 +64,8 @@ static skv_status wait_and_report(const char *call, skv_tensor *tensor, skv_acce
     skv_status status = skv__check_tensor_wait(call, tensor);
     if (status != SKV_OK)
         return status;
-    return skv__report_failure(tensor->runtime, wait_for(tensor, access, access == SKV_READ_WRITE));
+    return skv__report_failure(tensor->runtime,
+                               wait_for(call, tensor, access, access == SKV_READ_WRITE));
 }
 
 skv_status skv_wait_read(skv_tensor *tensor)

@@ -17,7 +17,10 @@ void skv__counters_done(skv_runtime *runtime, struct skv__counter *const *counte
     for (size_t i = 0; i < count; i++) {
         struct skv__counter *counter = counters[i];
         size_t value = atomic_fetch_sub(&counter->value, 1) - 1;
-        awaited |= counter->watchers > 0 && (value == 0 || value == counter->low_water);
+        if (value == 0 || value == counter->low_water) {
+            counter->cause = skv__is_recording(&runtime->recorder) ? skv__cause() : 0;
+            awaited |= counter->watchers > 0;
+        }
     }
     if (awaited)
         pthread_cond_broadcast(&runtime->changed);
@@ -37,9 +40,17 @@ void skv__wait_end(skv_runtime *runtime)
     atomic_fetch_sub(&runtime->waiters, 1);
 }
 
-void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_t at_most)
+struct skv__event *skv__wait_event(const char *call, skv_runtime *runtime, size_t most_needs)
+{
+    return skv__event_open(&runtime->recorder, &(struct skv__label){SKV__WAIT_EVENT, .name = call},
+                           most_needs);
+}
+
+uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__counter *counter,
+                           size_t at_most)
 {
     bool blocks = counter->value > at_most;
+    struct skv__event *event = blocks && call ? skv__wait_event(call, runtime, 0) : NULL;
     if (blocks)
         skv__wait_begin(runtime);
     /* Locks even if the count is down, because the thread that lowered it may still be here. */
@@ -48,9 +59,14 @@ void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_
     while (blocks && counter->value > at_most)
         pthread_cond_wait(&runtime->changed, &runtime->lock);
     counter->watchers--;
+    uint64_t cause = blocks ? counter->cause : 0;
     pthread_mutex_unlock(&runtime->lock);
     if (blocks)
         skv__wait_end(runtime);
+    if (event)
+        event->after = cause;
+    skv__event_close(event);
+    return cause;
 }
 
 bool skv__inside_task(void)
@@ -128,6 +144,6 @@ skv_status skv_wait_all(skv_runtime *runtime)
     skv_status status = skv__check_may_wait(__func__);
     if (status != SKV_OK)
         return status;
-    skv__counter_wait(runtime, &runtime->pending, 0);
+    skv__counter_wait(__func__, runtime, &runtime->pending, 0);
     return skv__error_report(skv__take_failure(runtime, runtime));
 }

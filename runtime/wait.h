@@ -9,6 +9,7 @@ struct skv__counter {
     atomic_size_t value;
     size_t low_water; /* besides 0, the one value that can be waited for */
     int watchers;
+    uint64_t cause; /* for a trace: of the fall that was last waited for */
 };
 
 static inline void skv__counter_add(struct skv__counter *counter)
@@ -28,8 +29,14 @@ static inline void skv__counter_done(skv_runtime *runtime, struct skv__counter *
 void skv__wait_begin(skv_runtime *runtime);
 void skv__wait_end(skv_runtime *runtime);
 
-/* Waits until the counter is at most `at_most`, which is 0 or its low water. Hold no lock. */
-void skv__counter_wait(skv_runtime *runtime, struct skv__counter *counter, size_t at_most);
+/* Waits until the counter is at most `at_most`, which is 0 or its low water. Hold no lock. If it
+ * blocks, a trace shows it under the name `call`, unless that is null. Gives the event that
+ * ended it, if one is known. */
+uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__counter *counter,
+                           size_t at_most);
+
+/* Opens the event of a wait that begins now. */
+struct skv__event *skv__wait_event(const char *call, skv_runtime *runtime, size_t most_needs);
 
 /* Whether this thread is a worker, which must not wait; the second also makes that an error. */
 bool skv__inside_task(void);

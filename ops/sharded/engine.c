@@ -35,10 +35,21 @@ void skv__errand_end(struct sharded_key *key)
 }
 
 void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
-                     const char *name, int priority)
+                     struct errand errand)
 {
+    skv_runtime *runtime = key->engine->runtime;
+    struct skv__label label = {SKV__JOB_EVENT, errand.priority, .kind = errand.name,
+                               .subject = skv__subject_of(key->engine->store, key->name)};
+    label.subject.has_slice = errand.slice != ALL_SLICES;
+    label.subject.slice = errand.slice;
+    if (skv__is_recording(&runtime->recorder) && label.subject.has_slice &&
+        !key->front->shape.is_sparse)
+        label.bytes = (int64_t)dense_payload(key, errand.slice, key->front->shape.dtype).bytes;
     skv__errand_begin(key);
-    skv__job_submit(key->engine->runtime, job, run, name, priority);
+    if (errand.aside)
+        skv__job_submit_aside(runtime, job, run, &label);
+    else
+        skv__job_submit(runtime, job, run, &label);
 }
 
 static skv_status compare_with_other_ranks(const struct engine *engine)
@@ -67,7 +78,7 @@ static void free_engine(struct engine *engine)
 {
     if (engine->transport)
         skv__channel_close(engine->transport, &engine->channel);
-    skv__counter_wait(engine->runtime, &engine->errands, 0);
+    skv__counter_wait("skv_store_destroy", engine->runtime, &engine->errands, 0);
     skv__each_key(engine, skv__key_retire);
     skv__declarations_free(engine);
     skv__error_release(engine->failure);

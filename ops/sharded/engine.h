@@ -230,6 +230,16 @@ struct outcome {
     bool breaks_key;
 };
 
+#define ALL_SLICES (-1)
+
+/* What a job is for. */
+struct errand {
+    const char *name; /* static */
+    int64_t slice;
+    int priority;
+    bool aside; /* on a service thread */
+};
+
 /* engine.c */
 void skv__engine_lock(struct engine *engine);
 void skv__engine_unlock(struct engine *engine); /* and runs what was deferred */
@@ -238,7 +248,7 @@ void skv__engine_unlock(struct engine *engine); /* and runs what was deferred */
 void skv__errand_begin(struct sharded_key *key);
 void skv__errand_end(struct sharded_key *key);
 void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
-                     const char *name, int priority);
+                     struct errand errand);
 
 /* keys.c */
 bool skv__sharded_open_key(skv_store *store, struct skv__key *front);    /* takes the lock */

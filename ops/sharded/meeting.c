@@ -11,6 +11,10 @@ struct meeting {
     struct skv__error *failure;
 };
 
+static const char *const calls[] = {[SKV__AT_BARRIER] = "skv_barrier",
+                                    [SKV__LEFT] = "skv_leave",
+                                    [SKV__CLOSED] = "skv_store_destroy"};
+
 static bool has_arrived(const struct engine *engine, int rank)
 {
     const struct member *member = &engine->members[rank];
@@ -91,7 +95,7 @@ struct skv__error *skv__await_all(struct engine *engine, enum skv__message_type 
     engine->meeting = &meeting;
     skv__meeting_review(engine);
     skv__engine_unlock(engine);
-    skv__counter_wait(engine->runtime, &meeting.waiting, 0);
+    skv__counter_wait(calls[type], engine->runtime, &meeting.waiting, 0);
     pthread_mutex_unlock(&engine->meeting_lock);
     // NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): the review has cleared the pointer
     return meeting.failure;
@@ -99,9 +103,6 @@ struct skv__error *skv__await_all(struct engine *engine, enum skv__message_type 
 
 struct skv__error *skv__meeting_overdue(const struct engine *engine, double now)
 {
-    static const char *const calls[] = {[SKV__AT_BARRIER] = "skv_barrier",
-                                        [SKV__LEFT] = "skv_leave",
-                                        [SKV__CLOSED] = "skv_store_destroy"};
     const struct meeting *meeting = engine->meeting;
     if (!meeting)
         return NULL;

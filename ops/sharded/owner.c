@@ -113,12 +113,9 @@ static void answer_all(struct slice *slice, struct request_list *list, struct ou
 static void start_job(struct slice *slice, struct skv__job *job, void (*run)(struct skv__job *),
                       const char *name, int priority)
 {
-    struct engine *engine = slice->key->engine;
-    skv__errand_begin(slice->key);
-    if (engine->serves_aside)
-        skv__job_submit_aside(engine->runtime, job, run, name, priority);
-    else
-        skv__job_submit(engine->runtime, job, run, name, priority);
+    skv__errand_job(
+        slice->key, job, run,
+        (struct errand){name, slice->index, priority, slice->key->engine->serves_aside});
 }
 
 static void run_pull(struct skv__job *job)

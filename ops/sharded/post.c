@@ -3,6 +3,21 @@
 
 #include <limits.h>
 
+static void describe_for_trace(const struct engine *engine, const struct skv__envelope *envelope,
+                               struct skv__outgoing *message)
+{
+    static const char *const kinds[SKV__MESSAGE_TYPES] = {
+        [SKV__REPLY] = "reply",        [SKV__DECLARATION] = "declare", [SKV__VERDICT] = "verdict",
+        [SKV__AT_BARRIER] = "barrier", [SKV__BROKEN] = "broken",       [SKV__LEFT] = "leave",
+        [SKV__CLOSED] = "close"};
+    enum skv__message_type type = envelope->type;
+    message->kind = type == SKV__REQUEST ? skv__op_kind_id(envelope->ask.kind) : kinds[type];
+    message->subject = skv__subject_of(engine->store, envelope->name);
+    message->subject.has_key = type != SKV__AT_BARRIER && type != SKV__LEFT && type != SKV__CLOSED;
+    message->subject.has_slice = type == SKV__REQUEST || type == SKV__REPLY;
+    message->subject.slice = envelope->slice;
+}
+
 bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,
                void (*sent)(void *context), void *context)
 {
@@ -17,6 +32,7 @@ bool skv__post(struct engine *engine, int rank, int priority, const struct skv__
         .sent = sent,
         .context = context,
     };
+    describe_for_trace(engine, envelope, &message);
     return skv__transport_send(engine->transport, &engine->channel, &message);
 }
 

@@ -36,7 +36,8 @@ void skv__progress_done(struct progress *progress)
     struct sharded_key *key = key_of(op);
     if (progress->assembles && !progress->is_assembled && !progress->failure) {
         progress->unfinished++;
-        skv__errand_job(key, &progress->job, assemble, "assemble", op->spec.priority);
+        skv__errand_job(key, &progress->job, assemble,
+                        (struct errand){"assemble", ALL_SLICES, op->spec.priority, false});
         return;
     }
     for (int64_t i = 0; progress->assembles && i < key->front->slicing.count; i++)
@@ -81,7 +82,9 @@ void skv__deliver_if_due(struct share *share)
         !(progress->ready & SKV__OUTPUTS_READY))
         return;
     progress->unfinished++;
-    skv__errand_job(key_of(share->op), &share->job, deliver, "deliver", share->op->spec.priority);
+    skv__errand_job(
+        key_of(share->op), &share->job, deliver,
+        (struct errand){"deliver", share - progress->shares, share->op->spec.priority, false});
 }
 
 size_t skv__sharded_op_state_bytes(const struct skv__key *front)

@@ -93,13 +93,15 @@ void skv__stage(struct share *share)
     struct progress *progress = progress_of(share->op);
     share->state = SHARE_STAGING;
     if (!progress->scatters) {
-        skv__errand_job(key_of(share->op), &share->job, run_staging, "stage", spec->priority);
+        skv__errand_job(key_of(share->op), &share->job, run_staging,
+                        (struct errand){"stage", share - progress->shares, spec->priority, false});
         return;
     }
     for (int64_t i = 0; i < spec->key->slicing.count; i++)
         if (progress->shares[i].state == SHARE_RAW)
             progress->shares[i].state = SHARE_STAGING;
-    skv__errand_job(key_of(share->op), &progress->job, run_scatter, "scatter", spec->priority);
+    skv__errand_job(key_of(share->op), &progress->job, run_scatter,
+                    (struct errand){"scatter", ALL_SLICES, spec->priority, false});
 }
 
 void skv__stage_queued(struct progress *progress)

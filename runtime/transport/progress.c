@@ -119,6 +119,7 @@ static void tick(struct progress *progress, double now)
 {
     struct skv__transport *transport = progress->transport;
     double timeout = transport->runtime->timeout;
+    skv__set_cause(0);
     /* A batch system suspends all ranks together, and nobody is late for that. */
     if (now - progress->ticked_at > timeout / 2 + LONGEST_NAP)
         progress->lenient_until = now + timeout;
@@ -165,6 +166,24 @@ static bool serve_peers(struct progress *progress, double now)
     }
     atomic_store_explicit(&transport->widest_window, widest, memory_order_relaxed);
     return sent;
+}
+
+static void report_gauges(struct skv__transport *transport)
+{
+    struct skv__recorder *recorder = &transport->runtime->recorder;
+    if (!skv__is_recording(recorder)) {
+        transport->queued_messages = transport->bytes_in_flight = (struct skv__gauge){0};
+        return;
+    }
+    int64_t messages = 0;
+    int64_t bytes = 0;
+    for (int rank = 0; rank < transport->world.ranks; rank++) {
+        const struct peer *peer = &transport->peers[rank];
+        messages += (int64_t)peer->queue.count;
+        bytes += (int64_t)(peer->window.sent - peer->window.confirmed);
+    }
+    skv__gauge_report(recorder, &transport->queued_messages, "send queue", "messages", messages);
+    skv__gauge_report(recorder, &transport->bytes_in_flight, "in flight", "bytes", bytes);
 }
 
 static bool has_backlog(const struct skv__transport *transport)
@@ -232,6 +251,7 @@ static void drop_everything(struct skv__transport *transport)
             LIST_REMOVE(arriving, link);
             if (!arriving->incoming.placed)
                 skv__pool_free(arriving->incoming.payload);
+            skv__event_discard(arriving->event);
             skv__pool_free(arriving);
         }
     }
@@ -275,6 +295,7 @@ void *skv__progress_thread(void *argument)
             return NULL;
         }
         moved |= serve_peers(&progress, now);
+        report_gauges(transport);
         if (moved)
             progress.busy_at = now;
         if (now - progress.ticked_at >= progress.tick_seconds)

@@ -47,9 +47,25 @@ static bool place(struct skv__transport *transport, uint32_t id, struct skv__inc
     return message->payload != NULL;
 }
 
-static void deliver(struct skv__transport *transport, uint32_t id,
-                    const struct skv__incoming *message)
+static struct skv__event *open_event(struct skv__transport *transport, const struct record *record,
+                                     int rank)
 {
+    struct skv__label label = {SKV__RECEIVE_EVENT, .name = "receive",
+                               .bytes = (int64_t)record->payload_bytes};
+    struct skv__event *event =
+        record->event ? skv__event_open(&transport->runtime->recorder, &label, 0) : NULL;
+    if (event) {
+        event->track = (struct skv__track){SKV__RECEIVE_TRACK, rank};
+        event->after = record->event;
+    }
+    return event;
+}
+
+static void deliver(struct skv__transport *transport, uint32_t id,
+                    const struct skv__incoming *message, struct skv__event *event)
+{
+    skv__set_cause(skv__event_id(event));
+    skv__event_close(event);
     pthread_mutex_lock(&transport->channel_lock);
     struct skv__channel *channel = find_channel(transport, id);
     if (channel)
@@ -67,7 +83,7 @@ static bool read_whole(struct skv__transport *transport, const struct record *re
         return false;
     if (message->payload_bytes > 0)
         memcpy(message->payload, payload, message->payload_bytes);
-    deliver(transport, record->channel, message);
+    deliver(transport, record->channel, message, open_event(transport, record, message->rank));
     return true;
 }
 
@@ -80,8 +96,10 @@ static bool read_start(struct skv__transport *transport, const struct record *re
         skv__transport_out_of_memory(transport);
         return false;
     }
-    *arriving = (struct arriving_message){
-        .incoming = *message, .channel = record->channel, .id = record->message};
+    *arriving = (struct arriving_message){.incoming = *message,
+                                          .channel = record->channel,
+                                          .id = record->message,
+                                          .event = open_event(transport, record, message->rank)};
     arriving->incoming.header = memcpy(arriving->header, message->header, record->header_bytes);
     LIST_INSERT_HEAD(&transport->peers[message->rank].arriving, arriving, link);
     return place(transport, record->channel, &arriving->incoming);
@@ -177,6 +195,6 @@ void skv__receive_chunk(struct skv__transport *transport, const struct transfer 
     if (arriving->arrived_bytes < arriving->incoming.payload_bytes)
         return;
     LIST_REMOVE(arriving, link);
-    deliver(transport, arriving->channel, &arriving->incoming);
+    deliver(transport, arriving->channel, &arriving->incoming, arriving->event);
     skv__pool_free(arriving);
 }

@@ -27,6 +27,8 @@ void skv__message_drop(struct queued_message *message)
 {
     if (--message->holders > 0)
         return;
+    skv__event_discard(message->event);
+    skv__set_cause(message->event_id);
     if (message->outgoing.sent)
         message->outgoing.sent(message->outgoing.context);
     skv__pool_free(message);
@@ -120,9 +122,14 @@ static bool pack(struct peer *peer, struct packet *packet, struct queued_message
 
     size_t bytes_before = packet->bytes;
     size_t bytes = 0; /* that follow the packet */
-    struct record record = {whole ? RECORD_WHOLE : RECORD_START, message->channel, message->id,
-                            (uint32_t)outgoing->header_bytes, outgoing->payload_bytes};
+    struct record record = {
+        whole ? RECORD_WHOLE : RECORD_START, message->channel,        message->id,
+        (uint32_t)outgoing->header_bytes,    outgoing->payload_bytes, message->event_id};
     if (message->posted_bytes == 0) {
+        if (message->event) {
+            message->event->track = (struct skv__track){SKV__SEND_TRACK, outgoing->rank};
+            message->event->start = skv__now();
+        }
         append(packet, &record, sizeof record);
         append(packet, message->header, outgoing->header_bytes);
     }
@@ -131,7 +138,7 @@ static bool pack(struct peer *peer, struct packet *packet, struct queued_message
         message->posted_bytes = outgoing->payload_bytes;
     } else {
         bytes = next_piece_bytes(peer, outgoing->payload_bytes - message->posted_bytes);
-        record = (struct record){RECORD_PIECE, message->channel, message->id, 0, bytes};
+        record = (struct record){RECORD_PIECE, message->channel, message->id, 0, bytes, 0};
         append(packet, &record, sizeof record);
         packet->pieces[packet->piece_count].message = message;
         packet->pieces[packet->piece_count].offset = message->posted_bytes;
@@ -160,6 +167,8 @@ bool skv__send_queued(struct skv__transport *transport, int rank, double now)
         while ((message = next_message(peer, now)) && pack(peer, &packet, message, now)) {
             if (message->posted_bytes == message->outgoing.payload_bytes) {
                 atomic_fetch_add(&transport->messages_sent, 1);
+                skv__event_close(message->event);
+                message->event = NULL;
                 skv__message_drop(skv__heap_pop(&peer->queue));
             }
         }

@@ -16,7 +16,8 @@
 enum {
     TAG_PACKET = 1,
     TAG_CHUNK = 2,
-    TAG_GATHER = 3
+    TAG_GATHER = 3,
+    TAG_SWAP = 4
 };
 
 enum {
@@ -47,6 +48,7 @@ struct record {
     uint32_t message; /* pairs pieces with their START */
     uint32_t header_bytes;
     uint64_t payload_bytes; /* PIECE: of this piece; FAILURE: the cause */
+    uint64_t event;         /* WHOLE and START: the send's id in a trace, or 0 */
 };
 
 struct queued_message {
@@ -54,6 +56,8 @@ struct queued_message {
     uint32_t channel;
     uint32_t id;
     size_t posted_bytes;
+    struct skv__event *event; /* until its last byte is posted */
+    uint64_t event_id;
     size_t holders; /* the queue, and each chunk that MPI has */
     STAILQ_ENTRY(queued_message) link;
     unsigned char header[];
@@ -67,6 +71,7 @@ struct arriving_message {
     uint32_t id;
     size_t posted_bytes;
     size_t arrived_bytes;
+    struct skv__event *event;
     LIST_ENTRY(arriving_message) link;
     uint64_t header[];
 };
@@ -81,7 +86,7 @@ struct peer {
     double spoke_at;
     LIST_HEAD(, arriving_message) arriving;
     double heard_at;
-    double active_at;
+    _Atomic double active_at;
     uint64_t activity;
     bool told_goodbye;
     atomic_bool said_goodbye;
@@ -131,6 +136,8 @@ struct skv__transport {
     void *packet_in;
     bool listening; /* a receive into packet_in is posted */
     bool failure_is_remote;
+    struct skv__gauge queued_messages;
+    struct skv__gauge bytes_in_flight;
 
     atomic_uint_fast64_t bytes_sent;
     atomic_uint_fast64_t bytes_received;

@@ -58,7 +58,7 @@ skv_status skv__transport_start(struct skv__transport *transport, const struct s
     for (int rank = 0; rank < transport->world.ranks; rank++) {
         struct peer *peer = &transport->peers[rank];
         peer->same_host = strcmp(seats[rank].host, seats[transport->world.rank].host) == 0;
-        peer->spoke_at = peer->heard_at = peer->active_at = now;
+        peer->active_at = peer->spoke_at = peer->heard_at = now;
         skv__window_init(&peer->window, transport->world.ranks);
         transport->widest_window = peer->window.bytes;
     }
@@ -114,6 +114,11 @@ bool skv__transport_send(struct skv__transport *transport, const struct skv__cha
     }
     *queued = (struct queued_message){.outgoing = *message, .channel = channel->id, .holders = 1};
     memcpy(queued->header, message->header, message->header_bytes);
+    struct skv__label label = {SKV__SEND_EVENT, message->priority, .kind = message->kind,
+                               .subject = message->subject,
+                               .bytes = (int64_t)message->payload_bytes};
+    queued->event = skv__event_open(&transport->runtime->recorder, &label, 0);
+    queued->event_id = skv__event_id(queued->event);
 
     pthread_mutex_lock(&transport->lock);
     bool accepted = !transport->failure;
@@ -125,8 +130,10 @@ bool skv__transport_send(struct skv__transport *transport, const struct skv__cha
     pthread_mutex_unlock(&transport->lock);
     if (wakes)
         pthread_cond_signal(&transport->wake);
-    if (!accepted)
+    if (!accepted) {
+        skv__event_discard(queued->event);
         skv__pool_free(queued);
+    }
     return accepted;
 }
 

@@ -6,6 +6,7 @@
 #define SKV_RUNTIME_TRANSPORT_TRANSPORT_H
 
 #include "runtime/error.h"
+#include "runtime/trace/event.h"
 
 #include <starkv/runtime.h>
 
@@ -25,6 +26,8 @@ struct skv__outgoing {
     size_t payload_bytes;
     void (*sent)(void *context); /* may be null; also called if the transport fails */
     void *context;
+    const char *kind; /* these two for a trace, as in a label */
+    struct skv__subject subject;
 };
 
 struct skv__incoming {
@@ -65,6 +68,20 @@ struct skv__error *skv__transport_close(struct skv__transport *transport);
 skv_status skv__transport_gather(struct skv__transport *transport, const char *call, void *items,
                                  size_t item_bytes);
 
+/* At most one message to `rank` and one from it, which may be shorter than its room. */
+struct skv__swap {
+    int rank;
+    const void *out;
+    size_t out_bytes;
+    void *in;
+    size_t in_bytes;
+};
+
+/* Blocks until both have passed, and does not time out while other ranks' programs advance. For one
+ * thread at a time. A failure ends the transport. */
+struct skv__error *skv__transport_swap(struct skv__transport *transport, const char *call,
+                                       struct skv__swap swap);
+
 /* All ranks open their channels in the same order, and gather before they send on one. After close,
  * which must not be called from a callback, no callback of the channel is running. */
 void skv__channel_open(struct skv__transport *transport, struct skv__channel *channel);
@@ -81,7 +98,7 @@ void skv__transport_fail(struct skv__transport *transport, struct skv__error *er
 /* Makes the progress thread look again now. */
 void skv__transport_wake(struct skv__transport *transport);
 
-/* For callbacks only: when `rank` was last heard from, and last known to advance. */
+/* When `rank` was last heard from, for callbacks only, and last known to advance. */
 double skv__transport_heard_at(const struct skv__transport *transport, int rank);
 double skv__transport_active_at(const struct skv__transport *transport, int rank);
 

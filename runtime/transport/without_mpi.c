@@ -33,6 +33,13 @@ skv_status skv__transport_gather(struct skv__transport *transport, const char *c
     return SKV_ERR_UNSUPPORTED;
 }
 
+struct skv__error *skv__transport_swap(struct skv__transport *transport, const char *call,
+                                       struct skv__swap swap)
+{
+    (void)transport, (void)call, (void)swap;
+    return NULL;
+}
+
 void skv__channel_open(struct skv__transport *transport, struct skv__channel *channel)
 {
     (void)transport, (void)channel;

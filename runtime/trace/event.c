@@ -1,0 +1,217 @@
+#include "runtime/trace/event.h"
+
+#include "runtime/service.h"
+#include "runtime/util.h"
+
+#include <starpu.h>
+
+/* What the allocator keeps beside each event, and what writing the trace needs for it. */
+#define OVERHEAD_BYTES 96
+
+/* Work that a wait has just seen end may not have closed its event yet. */
+#define STRAGGLER_SECONDS 0.05
+
+static _Thread_local uint64_t cause;
+
+uint64_t skv__cause(void)
+{
+    return cause;
+}
+
+uint64_t skv__set_cause(uint64_t id)
+{
+    uint64_t before = cause;
+    cause = id;
+    return before;
+}
+
+/* Threads other than workers are numbered as they first appear. */
+static struct skv__track track_of_this_thread(void)
+{
+    static atomic_int counts[SKV__NO_TRACK];
+    static _Thread_local int index = -1;
+    int worker = starpu_worker_get_id();
+    if (worker >= 0)
+        return (struct skv__track){SKV__WORKER_TRACK, worker};
+    enum skv__track_kind kind = skv__is_service_thread() ? SKV__SERVICE_TRACK : SKV__CALLER_TRACK;
+    if (index < 0)
+        index = atomic_fetch_add(&counts[kind], 1);
+    return (struct skv__track){kind, index};
+}
+
+static uint64_t next_id(struct skv__recorder *recorder)
+{
+    uint64_t serial = atomic_fetch_add(&recorder->serial, 1) + 1;
+    return serial * (uint64_t)recorder->ranks + (uint64_t)recorder->rank;
+}
+
+void skv__recorder_start(struct skv__recorder *recorder, int rank, int ranks, size_t memory_limit)
+{
+    pthread_mutex_lock(&recorder->lock);
+    if (recorder->ranks == 0) {
+        recorder->rank = rank;
+        recorder->ranks = ranks;
+    }
+    recorder->first_id = next_id(recorder);
+    recorder->memory_limit = memory_limit;
+    recorder->recording = (struct skv__recording){0};
+    STAILQ_INIT(&recorder->recording.events);
+    recorder->is_on = true;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+void skv__recorder_limit(struct skv__recorder *recorder, size_t memory_limit)
+{
+    pthread_mutex_lock(&recorder->lock);
+    recorder->memory_limit = memory_limit;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+void skv__recorder_stop(struct skv__recorder *recorder, struct skv__recording *recording)
+{
+    struct timespec pause = skv__timespec(STRAGGLER_SECONDS / 100);
+    for (double start = skv__now();
+         recorder->open_events > 0 && skv__now() - start < STRAGGLER_SECONDS;)
+        nanosleep(&pause, NULL);
+    pthread_mutex_lock(&recorder->lock);
+    recorder->is_on = false;
+    *recording = recorder->recording;
+    STAILQ_INIT(&recording->events);
+    STAILQ_CONCAT(&recording->events, &recorder->recording.events);
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+static void free_oldest(struct skv__recording *recording)
+{
+    struct skv__event *oldest = STAILQ_FIRST(&recording->events);
+    STAILQ_REMOVE_HEAD(&recording->events, link);
+    recording->count--;
+    recording->memory_bytes -= oldest->memory_bytes;
+    free(oldest);
+}
+
+void skv__recording_free(struct skv__recording *recording)
+{
+    while (!STAILQ_EMPTY(&recording->events))
+        free_oldest(recording);
+}
+
+static size_t text_bytes(const char *text)
+{
+    return text ? strnlen(text, SKV__LONGEST_TRACED_NAME) + 1 : 0;
+}
+
+/* Points `*text` to a copy at `*room`, which moves on. */
+static void keep_text(const char **text, char **room)
+{
+    size_t bytes = text_bytes(*text);
+    if (bytes == 0)
+        return;
+    *text = memcpy(*room, *text, bytes - 1);
+    (*room)[bytes - 1] = '\0';
+    *room += bytes;
+}
+
+static bool is_on_a_thread(enum skv__category category)
+{
+    return category == SKV__TASK_EVENT || category == SKV__OPERATION_EVENT ||
+           category == SKV__WAIT_EVENT || category == SKV__SPAN_EVENT;
+}
+
+struct skv__event *skv__event_new(struct skv__recorder *recorder, const struct skv__label *label,
+                                  size_t most_needs)
+{
+    /* Unlike the caller's look, this one is ordered after the start's other writes. */
+    if (!recorder->is_on)
+        return NULL;
+    size_t bytes = sizeof(struct skv__event) + most_needs * sizeof(uint64_t) +
+                   text_bytes(label->name) + text_bytes(label->subject.store) +
+                   text_bytes(label->subject.key);
+    struct skv__event *event = malloc(bytes);
+    if (!event) {
+        pthread_mutex_lock(&recorder->lock);
+        recorder->recording.dropped++;
+        pthread_mutex_unlock(&recorder->lock);
+        return NULL;
+    }
+    atomic_fetch_add(&recorder->open_events, 1);
+    double now = skv__now();
+    struct skv__track track = {SKV__NO_TRACK, 0};
+    if (is_on_a_thread(label->category))
+        track = track_of_this_thread();
+    *event = (struct skv__event){
+        .recorder = recorder,
+        .label = *label,
+        .track = track,
+        .id = next_id(recorder),
+        .after = cause,
+        .submitted = now,
+        .ready = now,
+        .start = now,
+        .submitter = track.kind == SKV__CALLER_TRACK ? track.index : -1,
+        .memory_bytes = (uint32_t)(bytes + OVERHEAD_BYTES),
+        .need_capacity = (uint32_t)most_needs,
+    };
+    char *room = (char *)(event->needs + most_needs);
+    keep_text(&event->label.name, &room);
+    keep_text(&event->label.subject.store, &room);
+    keep_text(&event->label.subject.key, &room);
+    return event;
+}
+
+void skv__event_run_here(struct skv__event *event)
+{
+    cause = skv__event_id(event);
+    if (!event)
+        return;
+    event->track = track_of_this_thread();
+    event->start = skv__now();
+}
+
+/* Needs the lock. */
+static void record(struct skv__recorder *recorder, struct skv__event *event)
+{
+    struct skv__recording *recording = &recorder->recording;
+    STAILQ_INSERT_TAIL(&recording->events, event, link);
+    recording->count++;
+    recording->memory_bytes += event->memory_bytes;
+    while (recording->memory_bytes > recorder->memory_limit) {
+        recording->dropped++;
+        recording->complete_from =
+            SKV__MAX(recording->complete_from, STAILQ_FIRST(&recording->events)->end);
+        free_oldest(recording);
+    }
+}
+
+void skv__event_close(struct skv__event *event)
+{
+    if (!event)
+        return;
+    struct skv__recorder *recorder = event->recorder;
+    event->end = skv__now();
+    pthread_mutex_lock(&recorder->lock);
+    if (recorder->is_on && event->id > recorder->first_id)
+        record(recorder, event);
+    else
+        free(event);
+    atomic_fetch_sub(&recorder->open_events, 1);
+    pthread_mutex_unlock(&recorder->lock);
+}
+
+void skv__event_discard(struct skv__event *event)
+{
+    if (event)
+        atomic_fetch_sub(&event->recorder->open_events, 1);
+    free(event);
+}
+
+void skv__gauge_report(struct skv__recorder *recorder, struct skv__gauge *gauge, const char *name,
+                       const char *unit, int64_t value)
+{
+    double now = skv__now();
+    if (value == gauge->value || now - gauge->recorded_at < SKV__SAMPLE_SECONDS)
+        return;
+    *gauge = (struct skv__gauge){value, now};
+    struct skv__label label = {SKV__SAMPLE_EVENT, .name = name, .kind = unit, .bytes = value};
+    skv__event_close(skv__event_open(recorder, &label, 0));
+}
