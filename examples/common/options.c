@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     MAX_OPTIONS = 32,
@@ -45,7 +46,12 @@ static bool in_range(const struct option_spec *spec, double value)
 
 static void print_option(const struct option_spec *spec)
 {
-    int used = printf("  --%s %s", spec->name, spec->value_name ? spec->value_name : "");
+    int used = printf("  ");
+    if (spec->letter)
+        used += printf("-%c, ", spec->letter);
+    if (!spec->is_operand)
+        used += printf("--%s ", spec->name);
+    used += printf("%s", spec->value_name ? spec->value_name : "");
     printf("%*s%s", used < HELP_COLUMN ? HELP_COLUMN - used : 1, "", spec->help);
     if (spec->text && *spec->text)
         printf(" (default: %s)", *spec->text);
@@ -58,7 +64,11 @@ static void print_option(const struct option_spec *spec)
 
 static void print_help(const char *program, const char *summary, const struct option_spec *specs)
 {
-    printf("Usage: %s [OPTION]...\n%s\n\n", program, summary);
+    printf("Usage: %s [OPTION]...", program);
+    for (const struct option_spec *spec = specs; spec->name; spec++)
+        if (spec->is_operand)
+            printf(" %s", spec->value_name);
+    printf("\n%s\n\n", summary);
     for (const struct option_spec *spec = specs; spec->name; spec++)
         print_option(spec);
     print_option(&(struct option_spec){.name = "help", .help = "show this text"});
@@ -71,6 +81,8 @@ static void assign(const char *program, const struct option_spec *spec, const ch
         *spec->flag = true;
         return;
     }
+    if (*text == '\0' && spec->is_operand)
+        usage_error(program, "the name of the %s is empty", spec->name);
     if (*text == '\0')
         usage_error(program, "--%s needs a value", spec->name);
     if (spec->text) {
@@ -105,17 +117,21 @@ void options_parse(const char *program, const char *summary, const struct option
 {
     struct option table[MAX_OPTIONS + 3] = {{"help", no_argument, NULL, CODE_HELP},
                                             {"version", no_argument, NULL, CODE_VERSION}};
+    char letters[2 * MAX_OPTIONS + 3] = ":h";
     int count = 0;
-    for (; specs[count].name; count++) {
+    for (struct option *row = table + 2; specs[count].name; count++) {
         assert(count < MAX_OPTIONS);
-        table[count + 2] =
-            (struct option){specs[count].name, specs[count].flag ? no_argument : required_argument,
-                            NULL, CODE_FIRST_SPEC + count};
+        const struct option_spec *spec = &specs[count];
+        if (!spec->is_operand)
+            *row++ = (struct option){spec->name, spec->flag ? no_argument : required_argument, NULL,
+                                     CODE_FIRST_SPEC + count};
+        if (spec->letter)
+            sprintf(letters + strlen(letters), "%c%s", spec->letter, spec->flag ? "" : ":");
     }
 
     /* Values are assigned last, so that --help shows the defaults wherever it stands. */
     const char *given[MAX_OPTIONS] = {0};
-    for (int code; (code = getopt_long(argc, argv, ":h", table, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, letters, table, NULL)) != -1;) {
         if (code == CODE_HELP || code == 'h') {
             print_help(program, summary, specs);
             exit(EXIT_SUCCESS);
@@ -124,10 +140,16 @@ void options_parse(const char *program, const char *summary, const struct option
             print_version();
             exit(EXIT_SUCCESS);
         }
+        for (int i = 0; i < count; i++)
+            if (code == specs[i].letter)
+                code = CODE_FIRST_SPEC + i;
         if (code < CODE_FIRST_SPEC)
             refuse_option(program, code, argv[optind - 1]);
         given[code - CODE_FIRST_SPEC] = optarg ? optarg : "";
     }
+    for (int i = 0; i < count && optind < argc; i++)
+        if (specs[i].is_operand)
+            given[i] = argv[optind++];
     if (optind < argc)
         usage_error(program, "unexpected argument '%s'", argv[optind]);
     for (int i = 0; i < count; i++)

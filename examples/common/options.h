@@ -18,6 +18,8 @@ struct option_spec {
     int64_t *integer;
     double *number;
     double min, max; /* of an integer or a number, inclusive */
+    char letter;     /* of a short form, if it has one */
+    bool is_operand; /* no option, but the next plain argument; the help shows its value_name */
 };
 
 /* Fills the targets. Exits after --help or --version, and with EXIT_USAGE after a mistake. */
