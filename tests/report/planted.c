@@ -53,7 +53,8 @@ struct work {
 
 static void mark_step(const struct trainer *trainer)
 {
-    (void)trainer;
+    if (!trainer->settings.no_marks)
+        skv_trace_step(trainer->job.runtime, NULL);
 }
 
 static skv_status do_work(void *const *data, void *argument)
@@ -81,7 +82,10 @@ static skv_status compute(const struct trainer *trainer, const char *name, skv_u
                                                             .use_count = 2});
     }
     TRY(use.access == SKV_READ ? skv_wait_read(use.tensor) : skv_wait_write(use.tensor));
-    return do_work(NULL, &work);
+    const skv_span span = skv_span_begin(trainer->job.runtime, name);
+    TRY(do_work(NULL, &work));
+    skv_span_end(span);
+    return SKV_OK;
 }
 
 static skv_status train_step(const struct trainer *trainer)

@@ -13,6 +13,25 @@ tools_report_libreader_la_SOURCES = \
 	tools/report/trace.c
 tools_report_libreader_la_LIBADD = $(YAJL_LIBS) $(ZLIB_LIBS) -lm
 
+findings_sources = \
+	tools/report/findings/analysis.h \
+	tools/report/findings/chain.c \
+	tools/report/findings/chain.h \
+	tools/report/findings/costs.c \
+	tools/report/findings/findings.c \
+	tools/report/findings/inversions.c \
+	tools/report/findings/links.c \
+	tools/report/findings/needs.c \
+	tools/report/findings/needs.h \
+	tools/report/findings/stalls.c \
+	tools/report/findings/steps.c \
+	tools/report/findings/timeset.c \
+	tools/report/findings/timeset.h \
+	tools/report/findings/verdicts.c \
+	tools/report/findings/verdicts.h \
+	tools/report/findings/verdicts_link.c
+tools_starkv_SOURCES += $(findings_sources)
+
 tools_starkv_SOURCES += \
 	tools/report/findings.h \
 	tools/report/forecast.h \
