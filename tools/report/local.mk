@@ -1,17 +1,30 @@
 # The reader is a library so that tests can link it too.
 noinst_LTLIBRARIES += tools/report/libreader.la
 tools_report_libreader_la_SOURCES = \
-	tools/report/containers.c \
-	tools/report/containers.h \
-	tools/report/draft.h \
-	tools/report/draft_add.c \
-	tools/report/draft_finish.c \
-	tools/report/entries.c \
-	tools/report/entries.h \
-	tools/report/json_in.c \
-	tools/report/json_in.h \
-	tools/report/trace.c
+	tools/report/reader/containers.c \
+	tools/report/reader/containers.h \
+	tools/report/reader/draft.h \
+	tools/report/reader/draft_add.c \
+	tools/report/reader/draft_finish.c \
+	tools/report/reader/entries.c \
+	tools/report/reader/entries.h \
+	tools/report/reader/json_in.c \
+	tools/report/reader/json_in.h \
+	tools/report/reader/trace.c
 tools_report_libreader_la_LIBADD = $(YAJL_LIBS) $(ZLIB_LIBS) -lm
+
+tools_starkv_SOURCES += \
+	tools/report/json.c \
+	tools/report/json.h \
+	tools/report/path_summary.c \
+	tools/report/path_summary.h \
+	tools/report/save.c \
+	tools/report/save.h \
+	tools/report/text/details.c \
+	tools/report/text/details.h \
+	tools/report/text/terminal.c \
+	tools/report/text/terminal.h \
+	tools/report/text/text.c
 
 findings_sources = \
 	tools/report/findings/analysis.h \

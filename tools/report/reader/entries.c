@@ -1,6 +1,6 @@
-#include "tools/report/entries.h"
+#include "tools/report/reader/entries.h"
 
-#include "tools/report/json_in.h"
+#include "tools/report/reader/json_in.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Streams a JSON file through YAJL. */
-#ifndef TOOLS_REPORT_JSON_IN_H
-#define TOOLS_REPORT_JSON_IN_H
+#ifndef TOOLS_REPORT_READER_JSON_IN_H
+#define TOOLS_REPORT_READER_JSON_IN_H
 
 #include <starkv/base.h>
 

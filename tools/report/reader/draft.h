@@ -1,8 +1,8 @@
 /* A trace while it is being read: in the file's order, and with ids in place of indices. */
-#ifndef TOOLS_REPORT_DRAFT_H
-#define TOOLS_REPORT_DRAFT_H
+#ifndef TOOLS_REPORT_READER_DRAFT_H
+#define TOOLS_REPORT_READER_DRAFT_H
 
-#include "tools/report/entries.h"
+#include "tools/report/reader/entries.h"
 #include "tools/report/trace.h"
 
 #define TRACE_FORMAT 1

@@ -1,8 +1,8 @@
 /* The elements of a Chrome trace's `traceEvents`, streamed from a file one by one. */
-#ifndef TOOLS_REPORT_ENTRIES_H
-#define TOOLS_REPORT_ENTRIES_H
+#ifndef TOOLS_REPORT_READER_ENTRIES_H
+#define TOOLS_REPORT_READER_ENTRIES_H
 
-#include "tools/report/containers.h"
+#include "tools/report/reader/containers.h"
 
 /* The members that are kept: first the entry's own, then those of its `args`. */
 enum field {

@@ -1,7 +1,7 @@
 #include "tools/report/trace.h"
 
 #include "examples/common/try.h"
-#include "tools/report/draft.h"
+#include "tools/report/reader/draft.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Puts a draft in an order that does not depend on the file's, and turns its ids into indices. */
-#include "tools/report/draft.h"
+#include "tools/report/reader/draft.h"
 
 #include "examples/common/try.h"
 

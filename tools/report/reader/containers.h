@@ -1,6 +1,6 @@
 /* The reader's containers: growing arrays, and sets that number their members. */
-#ifndef TOOLS_REPORT_CONTAINERS_H
-#define TOOLS_REPORT_CONTAINERS_H
+#ifndef TOOLS_REPORT_READER_CONTAINERS_H
+#define TOOLS_REPORT_READER_CONTAINERS_H
 
 #include <starkv/base.h>
 

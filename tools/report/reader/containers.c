@@ -1,4 +1,4 @@
-#include "tools/report/containers.h"
+#include "tools/report/reader/containers.h"
 
 #include "examples/common/try.h"
 

@@ -1,5 +1,5 @@
 /* Checks one entry's fields, and adds what they say to the draft. */
-#include "tools/report/draft.h"
+#include "tools/report/reader/draft.h"
 
 #include "examples/common/try.h"
 

@@ -1,7 +1,7 @@
-#include "tools/report/json_in.h"
+#include "tools/report/reader/json_in.h"
 
 #include "examples/common/try.h"
-#include "tools/report/containers.h"
+#include "tools/report/reader/containers.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,0 +1,26 @@
+/* The sections of the text that follow the answer, and how the text shows numbers. */
+#ifndef TOOLS_REPORT_TEXT_DETAILS_H
+#define TOOLS_REPORT_TEXT_DETAILS_H
+
+#include "tools/report/output.h"
+#include "tools/report/text/terminal.h"
+
+/* Returned by value, so that `.text` lasts for the call that it is an argument of. */
+struct figure {
+    char text[32];
+};
+
+/* Each gives "-" for what is not finite. */
+struct figure as_ms(double microseconds); /* without the unit */
+struct figure as_percent(double part, double whole);
+struct figure as_rate(double mbit);
+
+/* A heading, after a blank line. */
+void section(struct terminal *terminal, const char *title);
+
+/* A row of a table, from a list that ends with null. */
+void headings(struct terminal *terminal, const char *const *names);
+
+skv_status print_details(struct terminal *terminal, const struct run *run);
+
+#endif
