@@ -56,6 +56,7 @@ include ops/kernels/local.mk
 include graph/local.mk
 include tools/local.mk
 include tools/report/local.mk
+include tools/report/page/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/graph/local.mk
