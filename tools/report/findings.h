@@ -87,6 +87,7 @@ struct link {
     double bytes;      /* per step */
     double mbit;       /* while it was busy; NaN if it never was for long enough to tell */
     double busy_share; /* of the steps' time, 0 to 1 */
+    double least_mbit; /* as `mbit`, but also from bursts so short that latency lowers it */
 };
 
 /* A stretch of the critical path. */

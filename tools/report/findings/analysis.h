@@ -13,6 +13,12 @@ struct event_list {
     int32_t count;
 };
 
+/* As in struct link. */
+struct rate {
+    double mbit;
+    double least_mbit;
+};
+
 struct rank_view {
     struct event_list events[CATEGORY_COUNT];
     struct event_list blocked_waits;
@@ -21,7 +27,7 @@ struct rank_view {
     struct timeset analysed; /* its steps */
     double weight;           /* turns its time in those steps into its part of a mean per step */
     struct timeset stalled;
-    double mbit; /* that it sends to all ranks together; NaN if unknown */
+    struct rate rate; /* to all ranks together */
 };
 
 struct analysis {
@@ -31,7 +37,7 @@ struct analysis {
     int32_t stepping_ranks;
     struct event_list sends; /* link by link */
     /* All per step. */
-    double waiting_for_all; /* queued or on the wire, in calls that wait for every operation */
+    double waiting_for_all; /* queued or on the wire, for more than the last operation */
     double sending;
     double sending_hidden; /* while the sender computed */
     double inversion_gain; /* what right priorities would save, if the link made the stalls */

@@ -5,8 +5,8 @@
  * soonest. If that is needed sooner than itself, it has delayed that one by the time that its bytes
  * take. Pairs of keys whose delays are a tiny part of the step are not listed.
  *
- * Right priorities would save no more than those delays, nor than the computation between the two
- * needs, during which the later key could have travelled. */
+ * Right priorities would save no more than those delays, nor than the computation between the
+ * victims' needs and the blockers', during which the blockers could have travelled. */
 #include "tools/report/findings/needs.h"
 
 #define LEAST_LEAD 0.005  /* of a step's computation: needs that are closer count as one */
@@ -17,10 +17,11 @@ struct message {
     double need;
 };
 
-/* An inversion, with its part of the mean time by which the victim was needed sooner. */
+/* One message's inversion. */
 struct overtaking {
     struct inversion inversion;
-    double lead_by_delay;
+    int32_t rank;
+    struct interval lead; /* from the victim's need to the blocker's */
 };
 
 struct search {
@@ -67,12 +68,14 @@ static void compare_messages(struct search *search, struct message victim, struc
         lead <= LEAST_LEAD * analysis->findings->compute)
         return;
     /* With no rate, fmin() gives the time that the victim still waited. */
-    const double delay = weight * fmin(8 * (double)send->bytes / analysis->ranks[send->rank].mbit,
-                                       victim.send->end - send->start);
+    const double delay =
+        weight * fmin(8 * (double)send->bytes / analysis->ranks[send->rank].rate.least_mbit,
+                      victim.send->end - send->start);
     search->found[search->found_count++] = (struct overtaking){
         {victim.send->key, send->key, victim.send->priority, send->priority, .count = 1,
          .delay = delay, .example = index_of(analysis->trace, victim.send)},
-        lead * delay};
+        send->rank,
+        {victim.need, victim.need + lead}};
 }
 
 static int compare_ready(const void *left, const void *right)
@@ -127,32 +130,56 @@ static int compare_by_delay(const void *left, const void *right)
     return a->delay != b->delay ? ORDER(b->delay, a->delay) : compare_keys(a, b);
 }
 
-/* Sums what was found for each pair of keys; the example is its longest delay. */
+/* Sums what was found for each pair of keys, and forgets the pairs that are not listed. The example
+ * is a pair's longest delay. */
 static skv_status list_pairs(struct search *search)
 {
     struct findings *findings = search->analysis->findings;
-    qsort(search->found, (size_t)search->found_count, sizeof *search->found, compare_by_keys);
+    struct overtaking *found = search->found;
+    qsort(found, (size_t)search->found_count, sizeof *found, compare_by_keys);
     TRY(ALLOCATE(findings->inversions, search->found_count));
-    double all_delays = 0;
-    double longest_lead = 0;
+    int32_t kept = 0;
     for (int32_t i = 0; i < search->found_count;) {
-        struct overtaking sum = search->found[i];
-        while (++i < search->found_count &&
-               compare_keys(&search->found[i].inversion, &sum.inversion) == 0) {
-            sum.inversion.count++;
-            sum.inversion.delay += search->found[i].inversion.delay;
-            sum.lead_by_delay += search->found[i].lead_by_delay;
+        int32_t first = i;
+        struct inversion sum = found[first].inversion;
+        while (++i < search->found_count && compare_keys(&found[i].inversion, &sum) == 0) {
+            sum.count++;
+            sum.delay += found[i].inversion.delay;
         }
-        if (sum.inversion.delay <= LEAST_DELAY * findings->steps.median)
+        if (sum.delay <= LEAST_DELAY * findings->steps.median)
             continue;
-        findings->inversions[findings->inversion_count++] = sum.inversion;
-        all_delays += sum.inversion.delay;
-        longest_lead = fmax(longest_lead, sum.lead_by_delay / sum.inversion.delay);
+        findings->inversions[findings->inversion_count++] = sum;
+        while (first < i)
+            found[kept++] = found[first++];
     }
+    search->found_count = kept;
     qsort(findings->inversions, (size_t)findings->inversion_count, sizeof *findings->inversions,
           compare_by_delay);
-    search->analysis->inversion_gain = fmin(all_delays, longest_lead);
     return SKV_OK;
+}
+
+static int compare_by_lead(const void *left, const void *right)
+{
+    const struct overtaking *a = left;
+    const struct overtaking *b = right;
+    return a->rank != b->rank ? ORDER(a->rank, b->rank) : ORDER(a->lead.start, b->lead.start);
+}
+
+static double estimate_gain(const struct search *search)
+{
+    qsort(search->found, (size_t)search->found_count, sizeof *search->found, compare_by_lead);
+    double delays = 0;
+    double leads = 0;
+    double reached = 0;
+    for (int32_t i = 0; i < search->found_count; i++) {
+        const struct overtaking *found = &search->found[i];
+        if (i == 0 || found->rank != found[-1].rank || found->lead.start > reached)
+            reached = found->lead.start;
+        delays += found->inversion.delay;
+        leads += search->analysis->ranks[found->rank].weight * fmax(0, found->lead.end - reached);
+        reached = fmax(reached, found->lead.end);
+    }
+    return fmin(delays, leads);
 }
 
 static skv_status search_links(struct search *search)
@@ -167,7 +194,9 @@ static skv_status search_links(struct search *search)
         const struct event_list link = next_link(search->analysis, &next);
         replay_link(search, &link);
     }
-    return list_pairs(search);
+    TRY(list_pairs(search));
+    search->analysis->inversion_gain = estimate_gain(search);
+    return SKV_OK;
 }
 
 skv_status find_inversions(struct analysis *analysis)

@@ -1,13 +1,15 @@
 /* How fast and how busy the links are.
  *
  * A link is busy from the time a message's first byte is handed to MPI until its last has arrived.
- * Its rate is that of its longest bursts, since a short one shows latency and buffers more than the
- * link. A rank's rate is found in the same way, from its messages to all ranks. */
+ * Its rate is that of its largest bursts, since a small one shows latency and buffers more than the
+ * link. If even those are over within a few polls of the transport, the rate is only a lower limit.
+ * A rank's rate is found in the same way, from its messages to all ranks. */
 #include "tools/report/findings/analysis.h"
 #include "tools/statistics.h"
 
 #define LEAST_BURST_BYTES 65536.0
 #define LEAST_MEASURED_BYTES (4 * LEAST_BURST_BYTES)
+#define LEAST_BURST_TIME 4000.0
 #define LONG_BURST_SHARE 0.25 /* of the bytes of the largest */
 
 /* Messages that follow each other with no break. */
@@ -39,21 +41,25 @@ static struct burst next_burst(const struct trace *trace, const struct event_lis
     return burst;
 }
 
-static double rate_of(const struct trace *trace, const struct event_list *sends)
+static struct rate rate_of(const struct trace *trace, const struct event_list *sends)
 {
     double least = LEAST_BURST_BYTES;
     for (int32_t next = 0; next < sends->count;)
         least = fmax(least, LONG_BURST_SHARE * next_burst(trace, sends, &next).bytes);
     double bytes = 0;
+    double lasting_bytes = 0;
     double time = 0;
     for (int32_t next = 0; next < sends->count;) {
         const struct burst burst = next_burst(trace, sends, &next);
-        if (burst.bytes >= least) {
-            bytes += burst.bytes;
-            time += length_of(burst.when);
-        }
+        if (burst.bytes < least)
+            continue;
+        bytes += burst.bytes;
+        time += length_of(burst.when);
+        if (length_of(burst.when) >= LEAST_BURST_TIME)
+            lasting_bytes += burst.bytes;
     }
-    return bytes >= LEAST_MEASURED_BYTES && time > 0 ? 8 * bytes / time : NAN;
+    const double mbit = bytes >= LEAST_MEASURED_BYTES && time > 0 ? 8 * bytes / time : NAN;
+    return (struct rate){lasting_bytes >= bytes / 2 ? mbit : NAN, mbit};
 }
 
 static double busy_time(const struct trace *trace, const struct event_list *sends,
@@ -67,9 +73,11 @@ static double busy_time(const struct trace *trace, const struct event_list *send
 
 static struct link describe_link(const struct analysis *analysis, const struct event_list *sends)
 {
+    const struct rate rate = rate_of(analysis->trace, sends);
     struct link link = {.from = sends->items[0]->rank,
                         .to = sends->items[0]->peer,
-                        .mbit = rate_of(analysis->trace, sends)};
+                        .mbit = rate.mbit,
+                        .least_mbit = rate.least_mbit};
     const struct timeset *analysed = &analysis->ranks[link.from].analysed;
     for (int32_t i = 0; i < sends->count; i++)
         link.bytes += bytes_of(sends->items[i]) * analysis->stepping_ranks *
@@ -83,7 +91,7 @@ static struct link describe_link(const struct analysis *analysis, const struct e
 static skv_status measure_sender(struct analysis *analysis, struct rank_view *view)
 {
     const struct event_list *sends = &view->events[CATEGORY_SEND];
-    view->mbit = rate_of(analysis->trace, sends);
+    view->rate = rate_of(analysis->trace, sends);
     struct timeset computing;
     TRY(timeset_subtract(&view->analysed, &view->stalled, &computing));
     analysis->sending += view->weight * busy_time(analysis->trace, sends, &view->analysed);
@@ -98,8 +106,8 @@ static skv_status find_common_rate(struct analysis *analysis)
     TRY(ALLOCATE(rates, analysis->trace->rank_count));
     size_t count = 0;
     for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++)
-        if (!isnan(analysis->ranks[rank].mbit))
-            rates[count++] = analysis->ranks[rank].mbit;
+        if (!isnan(analysis->ranks[rank].rate.mbit))
+            rates[count++] = analysis->ranks[rank].rate.mbit;
     if (count > 0)
         analysis->findings->link_mbit = summarise(rates, count).median;
     free(rates);

@@ -114,6 +114,11 @@ static struct neighbours ending_around(const struct needs *needs, int32_t rank, 
                                operation_at(needs, first, rank, key)};
 }
 
+static double distance(const struct event *operation, const struct event *other)
+{
+    return other && other->kind == operation->kind ? fabs(other->end - operation->end) : INFINITY;
+}
+
 /* The sender's own operation of the round that a reply answers: the one that ends at about the same
  * time as the peer's. */
 static const struct event *counterpart(const struct needs *needs, const struct event *reply)
@@ -122,8 +127,8 @@ static const struct event *counterpart(const struct needs *needs, const struct e
     if (!asked)
         return NULL;
     const struct neighbours own = ending_around(needs, reply->rank, reply->key, asked->end);
-    const double to_before = own.before ? asked->end - own.before->end : INFINITY;
-    const double to_after = own.after ? own.after->end - asked->end : INFINITY;
+    const double to_before = distance(asked, own.before);
+    const double to_after = distance(asked, own.after);
     if (fmin(to_before, to_after) > needs->analysis->findings->steps.median / 2)
         return NULL;
     return to_before < to_after ? own.before : own.after;

@@ -97,13 +97,23 @@ static void add_blame(struct blame *blame, enum phase phase, double time)
     blame->total += time;
 }
 
+/* From when a wait for all operations need not have lasted. The last push of a backward pass is the
+ * one that the next forward pass would have waited for anyway. */
+static double needless_from(const struct analysis *analysis, const struct event *waiter)
+{
+    const struct event_list *operations = &analysis->ranks[waiter->rank].events[CATEGORY_OPERATION];
+    const int32_t count = count_started(operations, waiter->end);
+    return count > 0 && waits_for_all(analysis->trace, waiter) ? operations->items[count - 1]->end
+                                                               : INFINITY;
+}
+
 /* Adds what lies in the analysed steps to the totals. */
 static void charge(struct analysis *analysis, const struct stall *stall,
                    const struct stretch *stretches, int count)
 {
     struct findings *findings = analysis->findings;
     const struct rank_view *view = &analysis->ranks[stall->rank];
-    const bool is_for_all = waits_for_all(analysis->trace, &analysis->trace->events[stall->waiter]);
+    const double needless = needless_from(analysis, &analysis->trace->events[stall->waiter]);
     double end = stall->when.end;
     for (int i = 0; i < count; end -= stretches[i++].length) {
         const enum phase phase = stretches[i].phase;
@@ -113,8 +123,11 @@ static void charge(struct analysis *analysis, const struct stall *stall,
         add_blame(&findings->ranks[stretches[i].rank].blamed, phase, time);
         if (stall->key != NONE)
             add_blame(&findings->keys[stall->key].blame, phase, time);
-        if (is_for_all && (phase == PHASE_QUEUED || phase == PHASE_WIRE))
-            analysis->waiting_for_all += time;
+        if (phase == PHASE_QUEUED || phase == PHASE_WIRE)
+            analysis->waiting_for_all +=
+                view->weight *
+                timeset_within(&view->analysed,
+                               (struct interval){fmax(when.start, needless), when.end});
     }
 }
 

@@ -15,6 +15,7 @@
 #define NOTABLE_SHARE_OF_PRIORITIES 0.03
 #define HIDDEN_SHARE 0.15
 #define SLOW_RANK_FACTOR 1.1
+#define ONE_RANKS_SHARE 0.8 /* of a phase, to be named for it */
 
 struct phrase time_phrase(double time)
 {
@@ -63,6 +64,16 @@ skv_status say(char **text, const char *format, ...)
     return SKV_OK;
 }
 
+static int32_t most_blamed(const struct findings *findings, enum phase phase)
+{
+    int32_t worst = 0;
+    for (int32_t rank = 1; rank < findings->trace->rank_count; rank++)
+        if (findings->ranks[rank].blamed.phases[phase] >
+            findings->ranks[worst].blamed.phases[phase])
+            worst = rank;
+    return worst;
+}
+
 /* The rank that is most waited for. */
 struct straggler {
     int32_t rank;
@@ -74,11 +85,7 @@ static skv_status find_straggler(const struct analysis *analysis, struct straggl
 {
     const struct findings *findings = analysis->findings;
     const struct rank_cost *ranks = findings->ranks;
-    int32_t worst = 0;
-    for (int32_t rank = 1; rank < analysis->trace->rank_count; rank++)
-        if (ranks[rank].blamed.phases[PHASE_SLOWER_RANK] >
-            ranks[worst].blamed.phases[PHASE_SLOWER_RANK])
-            worst = rank;
+    const int32_t worst = most_blamed(findings, PHASE_SLOWER_RANK);
     double *others;
     TRY(ALLOCATE(others, analysis->trace->rank_count));
     size_t count = 0;
@@ -139,10 +146,16 @@ static skv_status explain_updates(const struct analysis *analysis, struct verdic
             running += (job->end - job->start) * weight_at(analysis, job->rank, job->start);
     }
     TRY(say(&verdict->headline,
-            "Updates hold the step up by %s (%.0f%%): the store's jobs run for %s per step on each "
-            "rank.",
+            "Updates hold the step up by %s (%.0f%%): a rank's share of the store's jobs runs for "
+            "%s per step.",
             time_phrase(verdict->cost).text, percent_of_step(findings, verdict->cost),
             time_phrase(running).text));
+    const int32_t worst = most_blamed(findings, PHASE_UPDATING);
+    if (analysis->stepping_ranks > 1 &&
+        findings->ranks[worst].blamed.phases[PHASE_UPDATING] > ONE_RANKS_SHARE * verdict->cost) {
+        verdict->rank = worst;
+        TRY(say(&verdict->headline, " Most of the wait is for those of rank %d.", worst));
+    }
     if (running < verdict->cost / 2)
         return say(&verdict->advice,
                    "They wait for a worker longer than they run. Give each rank another worker or "

@@ -1,14 +1,16 @@
 /* The verdicts on time spent queued or on the wire.
  *
- * A link is singled out if its rate is far below the fastest; a rank, if all such links are its
- * own. Otherwise the links are the limit if they are busy for most of the step. If they are not,
- * the stalls are transfers or round trips that no computation covers. */
+ * The busiest link is singled out if its rate is far below the fastest; a rank, if all such links
+ * are its own. Otherwise the links are the limit if they are busy for longer than the ranks
+ * compute, or nearly always. If they are not, the stalls are transfers or round trips that no
+ * computation covers. */
 #include "tools/report/findings/verdicts.h"
 
 #include <string.h>
 
-#define SLOW_LINK_SHARE 0.4 /* of the fastest link's rate */
-#define BUSY_SHARE 0.6      /* of the step */
+#define SLOW_LINK_SHARE 0.6 /* of the fastest link's rate */
+#define BUSY_SHARE 0.8      /* of the step */
+#define SLOW_LINK_BUSY_SHARE 0.4
 #define NO_OVERLAP_SHARE 0.15
 
 static const char *label_of(const struct analysis *analysis, int32_t key)
@@ -18,9 +20,9 @@ static const char *label_of(const struct analysis *analysis, int32_t key)
 
 /* The links that are far slower than the fastest. */
 struct slow_links {
-    const struct link *slowest; /* null if there is none */
+    const struct link *busiest;
     int32_t count;
-    int32_t with_sender; /* how many of them touch the slowest one's ends */
+    int32_t with_sender; /* how many of them touch the busiest one's ends */
     int32_t with_receiver;
     double fastest;
 };
@@ -30,44 +32,51 @@ static bool touches(const struct link *link, int32_t rank)
     return link->from == rank || link->to == rank;
 }
 
-static struct slow_links find_slow_links(const struct findings *findings)
+/* Whether some links are slow, matter, and have a rank in common. */
+static bool find_slow_links(const struct findings *findings, struct slow_links *slow)
 {
-    struct slow_links slow = {0};
+    *slow = (struct slow_links){.busiest = findings->links};
     const struct link *const end = findings->links + findings->link_count;
-    const struct link *slowest = NULL;
     for (const struct link *link = findings->links; link < end; link++) {
-        slow.fastest = fmax(slow.fastest, link->mbit);
-        if (link->mbit < (slowest ? slowest->mbit : INFINITY))
-            slowest = link;
+        slow->fastest = fmax(slow->fastest, link->least_mbit);
+        if (link->busy_share > slow->busiest->busy_share)
+            slow->busiest = link;
     }
-    for (const struct link *link = findings->links; slowest && link < end; link++) {
-        if (link->mbit < SLOW_LINK_SHARE * slow.fastest) {
-            slow.slowest = slowest;
-            slow.count++;
-            slow.with_sender += touches(link, slowest->from);
-            slow.with_receiver += touches(link, slowest->to);
+    const double limit = SLOW_LINK_SHARE * slow->fastest;
+    for (const struct link *link = findings->links; link < end; link++) {
+        if (link->mbit < limit) {
+            slow->count++;
+            slow->with_sender += touches(link, slow->busiest->from);
+            slow->with_receiver += touches(link, slow->busiest->to);
         }
     }
-    return slow;
+    return slow->count > 0 && slow->busiest->mbit < limit &&
+           slow->busiest->busy_share >= SLOW_LINK_BUSY_SHARE &&
+           (slow->with_sender == slow->count || slow->with_receiver == slow->count);
 }
 
-static skv_status explain_odd_link(const struct slow_links *slow, struct verdict *verdict)
+static skv_status explain_odd_link(const struct analysis *analysis, const struct slow_links *slow,
+                                   struct verdict *verdict)
 {
-    const struct link *link = slow->slowest;
+    const struct link *link = slow->busiest;
+    const double senders_mbit = analysis->ranks[link->from].rate.mbit;
     if (slow->with_sender == slow->with_receiver) {
         verdict->rank = link->from;
         verdict->peer = link->to;
-        TRY(say(&verdict->headline, "The link %s rank %d %s rank %d is the limit: ",
+        TRY(say(&verdict->headline, "The link %s rank %d %s rank %d is the limit: %s",
                 slow->count == 1 ? "from" : "between", link->from, slow->count == 1 ? "to" : "and",
-                link->to));
+                link->to, rate_phrase(link->mbit).text));
+    } else if (slow->with_sender == slow->count && senders_mbit < SLOW_LINK_SHARE * slow->fastest) {
+        verdict->rank = link->from;
+        TRY(say(&verdict->headline, "Rank %d's link is the limit: it sends %s", link->from,
+                rate_phrase(senders_mbit).text));
     } else {
         verdict->rank = slow->with_sender == slow->count ? link->from : link->to;
-        TRY(say(&verdict->headline, "Rank %d's link is the limit: ", verdict->rank));
+        TRY(say(&verdict->headline, "Rank %d's link is the limit: %s from rank %d to rank %d",
+                verdict->rank, rate_phrase(link->mbit).text, link->from, link->to));
     }
-    TRY(say(&verdict->headline,
-            "%s from rank %d to rank %d, busy %.0f%% of the step, where the fastest has %s.",
-            rate_phrase(link->mbit).text, link->from, link->to, 100 * link->busy_share,
-            rate_phrase(slow->fastest).text));
+    TRY(say(&verdict->headline, ", busy %.0f%% of the step, while the fastest link reaches %s.",
+            100 * link->busy_share, rate_phrase(slow->fastest).text));
     return say(&verdict->advice,
                "Every rank waits for the slowest link. Check that connection's negotiated speed "
                "and other traffic, and which network interface MPI uses there.");
@@ -122,14 +131,15 @@ skv_status explain_link(const struct analysis *analysis, struct verdict *verdict
     const struct findings *findings = analysis->findings;
     if (findings->key_count > 0 && findings->keys[0].blame.total > 0)
         verdict->key = findings->keys[0].key;
-    const struct slow_links slow = find_slow_links(findings);
-    if (slow.slowest && (slow.with_sender == slow.count || slow.with_receiver == slow.count))
-        return explain_odd_link(&slow, verdict);
+    struct slow_links slow;
+    if (find_slow_links(findings, &slow))
+        return explain_odd_link(analysis, &slow, verdict);
 
     /* NaN, and so false, where no rate could be measured. */
     const bool bytes_take_the_time =
         8 * bytes_per_rank(analysis) / findings->link_mbit > analysis->sending / 2;
-    if (bytes_take_the_time && analysis->sending >= BUSY_SHARE * mean_step(findings))
+    if (bytes_take_the_time &&
+        analysis->sending >= fmin(findings->compute, BUSY_SHARE * mean_step(findings)))
         return explain_full_link(analysis, verdict);
     return explain_uncovered(analysis, verdict, !bytes_take_the_time);
 }
@@ -177,9 +187,10 @@ skv_status explain_no_overlap(const struct analysis *analysis, struct verdict *v
                 "sends in each step is hidden.",
                 time_phrase(analysis->sending_hidden).text, time_phrase(analysis->sending).text));
     else
-        TRY(say(&verdict->headline,
-                "Each step waits %s for all transfers to end, so none overlaps with the next step.",
-                time_phrase(analysis->waiting_for_all).text));
+        TRY(say(
+            &verdict->headline,
+            "Each step waits for all transfers to end, which is %s longer than for its last push.",
+            time_phrase(analysis->waiting_for_all).text));
     TRY(say(&verdict->headline, " Overlap would save up to %s per step (%.0f%%).",
             time_phrase(verdict->cost).text, percent_of_step(findings, verdict->cost)));
     if (has_schedule(analysis, "serial"))
