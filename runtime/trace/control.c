@@ -97,6 +97,7 @@ static struct skv__error *start(const char *call, skv_runtime *runtime, struct r
         skv__trace_abandon(runtime);
         return failure;
     }
+    skv__trace_file_empty(&trace->file);
     skv__recorder_limit(&runtime->recorder,
                         (size_t)(request.memory_bytes ? request.memory_bytes : terms.memory_bytes));
     trace->from_environment = request.from_environment;

@@ -31,7 +31,7 @@ static skv_status claim(const char *call, const char *path, int descriptor)
     /* Some cluster file systems have no locks; that is no reason to refuse. */
     if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return SKV__FAIL(SKV_ERR_EXISTS, "%s: another runtime is recording to \"%s\"", call, path);
-    return ftruncate(descriptor, 0) == 0 ? SKV_OK : cannot(call, "empty", path, strerror(errno));
+    return SKV_OK;
 }
 
 skv_status skv__trace_file_open(const char *call, const char *path, struct skv__trace_file *file)
@@ -41,7 +41,7 @@ skv_status skv__trace_file_open(const char *call, const char *path, struct skv__
         return cannot(call, "create", path, errno == ENXIO ? "it is not a file" : strerror(errno));
     skv_status status = claim(call, path, descriptor);
     if (status == SKV_OK) {
-        *file = (struct skv__trace_file){strdup(path), descriptor};
+        *file = (struct skv__trace_file){strdup(path), descriptor, 0};
         status = file->path ? SKV_OK : SKV__NO_MEMORY(call);
     }
     if (status == SKV_OK)
@@ -49,6 +49,13 @@ skv_status skv__trace_file_open(const char *call, const char *path, struct skv__
     else
         close(descriptor);
     return status;
+}
+
+void skv__trace_file_empty(struct skv__trace_file *file)
+{
+    /* A device cannot be emptied, and need not be. */
+    if (file->path && ftruncate(file->descriptor, 0) != 0 && errno != EINVAL)
+        file->write_errno = errno;
 }
 
 /* Gives close()'s result. A forked child may have the descriptor too, and so would keep the lock.
@@ -135,8 +142,12 @@ struct skv__error *skv__trace_file_write(const char *call, skv_runtime *runtime,
                                          struct skv__trace_file *file, struct skv__part *part,
                                          struct skv__block *block, bool alone)
 {
-    struct output output = {
-        {block, runtime->rank == 0 ? write_block : send_block}, call, runtime, file, 0, NULL};
+    struct output output = {{block, runtime->rank == 0 ? write_block : send_block},
+                            call,
+                            runtime,
+                            file,
+                            file->write_errno,
+                            NULL};
     struct skv__error *failure = NULL;
     block->length = 0;
     if (runtime->rank == 0) {

@@ -7,13 +7,15 @@
 struct skv__trace_file {
     char *path; /* null if none is open */
     int descriptor;
+    int write_errno;
 };
 
-/* Creates or empties it. SKV_ERR_EXISTS, with the file untouched, if another runtime has it open.
+/* Creates it, or leaves it as it is. SKV_ERR_EXISTS if another runtime has it open.
  */
 skv_status skv__trace_file_open(const char *call, const char *path, struct skv__trace_file *file);
 
-/* Leaves it as it is. Also takes one that is not open. */
+/* Both also take one that is not open. The second closes it as it is. */
+void skv__trace_file_empty(struct skv__trace_file *file);
 void skv__trace_file_abandon(struct skv__trace_file *file);
 
 /* Every rank calls it, and gets its own failure. Rank 0 closes a valid file with the parts that it
