@@ -209,7 +209,8 @@ void skv__gauge_report(struct skv__recorder *recorder, struct skv__gauge *gauge,
                        const char *unit, int64_t value)
 {
     double now = skv__now();
-    if (value == gauge->value || now - gauge->recorded_at < SKV__SAMPLE_SECONDS)
+    bool is_due = value != gauge->value && now - gauge->recorded_at >= SKV__SAMPLE_SECONDS;
+    if (!is_due && gauge->recorded_at > 0)
         return;
     *gauge = (struct skv__gauge){value, now};
     struct skv__label label = {SKV__SAMPLE_EVENT, .name = name, .kind = unit, .bytes = value};

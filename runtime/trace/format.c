@@ -226,7 +226,10 @@ static void write_operation(const struct writer *writer, const struct skv__place
     for (int is_end = 0; is_end <= 1; is_end++) {
         begin_event(writer, is_end ? "e" : "b", 0);
         skv__json_time_field(writer->json, "ts", is_end ? placed->end : placed->start);
-        skv__json_integer_field(writer->json, "id", (int64_t)placed->event->id);
+        /* A plain `id` would put it outside its rank in a viewer. */
+        skv__json_raw(writer->json, ",\"id2\":{\"local\":\"");
+        skv__json_integer(writer->json, (int64_t)placed->event->id);
+        skv__json_raw(writer->json, "\"}");
         write_name(writer->json, &placed->event->label);
         if (is_end)
             skv__json_raw(writer->json, "}");

@@ -27,17 +27,16 @@ void skv__json_raw(struct skv__json *json, const char *text)
     put(json, text, strlen(text));
 }
 
+/* The short escapes are valid too, but Perfetto 52 misreads a string that ends with one. */
 void skv__json_escaped(struct skv__json *json, const char *text)
 {
     while (*text) {
         unsigned char byte = (unsigned char)*text;
         size_t length = skv__utf8_length(text);
-        char escape[8] = "";
+        char escape[16] = "";
         if (length == 0)
-            snprintf(escape, sizeof escape, "\\\\x%02x", byte);
-        else if (byte == '"' || byte == '\\')
-            snprintf(escape, sizeof escape, "\\%c", byte);
-        else if (byte < ' ')
+            snprintf(escape, sizeof escape, "\\u005cx%02x", byte);
+        else if (byte < ' ' || byte == '"' || byte == '\\')
             snprintf(escape, sizeof escape, "\\u%04x", byte);
         else
             put(json, text, length);

@@ -1,7 +1,7 @@
 """usage: check_format.py TRACE RANKS STEPS PAYLOAD-BYTES
 
 Checks a whole trace against what viewers expect of Chrome's format and what docs/trace-format.md
-promises. The last two are each rank's steps, and the bytes of all pushes on the wire.
+promises. The last two are each rank's step marks, and the bytes of all pushes on the wire.
 """
 
 import collections
@@ -55,7 +55,9 @@ def check_causes(work, slack):
 
 def main(path, ranks, steps, payload):
     with open(path, encoding="utf-8") as file:
-        events = json.load(file, parse_float=decimal.Decimal)["traceEvents"]
+        text = file.read()
+    assert "\\\\" not in text, "Perfetto misreads this escape"
+    events = json.loads(text, parse_float=decimal.Decimal)["traceEvents"]
     assert events[0]["name"] == "starkv_trace"
     assert (events[0]["args"]["format"], events[0]["args"]["ranks"]) == (1, ranks)
     phases = collections.defaultdict(list)
@@ -74,8 +76,8 @@ def main(path, ranks, steps, payload):
         assert tracks == {(event["pid"], event["tid"]) for event in metadata(name)}
     work = {event["args"]["id"]: event for event in phases["X"] + phases["b"]}
     assert len(work) == len(phases["X"]) + len(phases["b"])
-    assert {(event["id"], event["name"], event["ts"]) for event in phases["e"]} == {
-        (event["id"], event["name"], event["args"]["end"]) for event in phases["b"]
+    assert {(event["id2"]["local"], event["ts"]) for event in phases["e"]} == {
+        (event["id2"]["local"], event["args"]["end"]) for event in phases["b"]
     }
     check_flows(phases, work, slack)
     check_causes(work, slack)
@@ -83,12 +85,12 @@ def main(path, ranks, steps, payload):
     def of(category):
         return [event for event in work.values() if event["cat"] == category]
 
-    assert len([step for step in of("step") if step["args"]["kind"] == "mark"]) == ranks * steps
+    assert len([step for step in of("step") if step["args"]["kind"] == "mark"]) == ranks * (steps - 1)
     pushes = [send["args"] for send in of("send") if send["args"]["kind"] in ("push", "hold")]
-    assert sum(push["bytes"] for push in pushes if push["key"].startswith("layer")) == payload
+    assert sum(push["bytes"] for push in pushes) == payload
 
     counters = {event["name"] for event in phases["C"]}
-    assert counters >= ({"ready queue", "in flight"} if ranks > 1 else {"ready queue"}), counters
+    assert counters == {"ready queue"} | ({"send queue", "in flight"} if ranks > 1 else set())
     assert all(min(event["args"].values()) >= 0 for event in phases["C"])
 
 

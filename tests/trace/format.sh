@@ -6,7 +6,7 @@ command -v python3 >/dev/null || skip "python3 was not found"
 
 layers=3 bytes=600000 steps=5
 trainer=("$top_builddir/tests/report/planted" --layers "$layers" --bytes "$bytes" --steps "$steps"
-    --compute-ms 6)
+    --compute-ms 6 --hostile-key)
 export STARKV_TRACE=$PWD/trace.json
 
 is_valid() { # RANKS
