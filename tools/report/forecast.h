@@ -8,7 +8,7 @@
 #define MOST_PREDICTED_RANKS 1024
 
 struct prediction {
-    double link_mbit;
+    double link_mbit; /* nominal: 1000 for gigabit Ethernet. NaN in `as_run` if unknown */
     int32_t ranks;
     double step;
     double bound;
@@ -24,6 +24,8 @@ struct forecast {
     struct prediction *grid;
     int32_t grid_rows;
     int32_t grid_columns;
+    double payload_share; /* of a nominal rate; the findings' rates count payload alone */
+    const char *assumed;  /* a sentence if the trace lacks something that had to be assumed */
 };
 
 /* A `link_mbit` of NaN, or `ranks` of 0, stands for the run's own; both, for no question. */

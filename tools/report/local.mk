@@ -45,6 +45,20 @@ findings_sources = \
 	tools/report/findings/verdicts_link.c
 tools_starkv_SOURCES += $(findings_sources)
 
+forecast_sources = \
+	tools/report/forecast/agenda.c \
+	tools/report/forecast/agenda.h \
+	tools/report/forecast/bound.c \
+	tools/report/forecast/costs.c \
+	tools/report/forecast/cycles.c \
+	tools/report/forecast/cycles.h \
+	tools/report/forecast/forecast.c \
+	tools/report/forecast/model.c \
+	tools/report/forecast/model.h \
+	tools/report/forecast/simulation.c \
+	tools/report/forecast/traffic.c
+tools_starkv_SOURCES += $(forecast_sources)
+
 tools_starkv_SOURCES += \
 	tools/report/findings.h \
 	tools/report/forecast.h \
