@@ -1,2 +1,16 @@
 check_PROGRAMS += tests/report/planted
 tests_report_planted_LDADD = examples/common/libcommon.la libstarkv.la
+
+analysis_tests = tests/report/test_links tests/report/test_stalls tests/report/test_steps
+if HAVE_CUNIT
+check_PROGRAMS += $(analysis_tests)
+TESTS += $(analysis_tests)
+endif
+sketch_sources = tests/report/sketch.c tests/report/sketch.h tools/statistics.c $(findings_sources)
+sketch_libraries = tools/report/libreader.la tests/libharness.la
+tests_report_test_links_SOURCES = tests/report/test_links.c $(sketch_sources)
+tests_report_test_links_LDADD = $(sketch_libraries)
+tests_report_test_stalls_SOURCES = tests/report/test_stalls.c $(sketch_sources)
+tests_report_test_stalls_LDADD = $(sketch_libraries)
+tests_report_test_steps_SOURCES = tests/report/test_steps.c $(sketch_sources)
+tests_report_test_steps_LDADD = $(sketch_libraries)

@@ -192,10 +192,10 @@ static bool is_let_go_by_store(const struct trace *trace, const struct event *wa
     return waiter->after != NONE && trace->events[waiter->after].category != CATEGORY_TASK;
 }
 
-/* Since when the task has had nothing to wait for but the store. */
+/* Since when the task has had nothing to wait for but the store, or a worker. */
 static double held_since(const struct trace *trace, const struct event *task)
 {
-    if (!is_let_go_by_store(trace, task))
+    if (task->after == NONE)
         return task->ready;
     double since = task->submitted;
     for (int32_t i = 0; i < task->need_count; i++) {

@@ -236,18 +236,22 @@ static skv_status warn_of_steps(const struct search *search)
 {
     struct analysis *analysis = search->analysis;
     if (search->rhythm.source == STEPS_INFERRED)
-        TRY(add_warning(analysis,
-                        "No steps are marked, so a step is taken to run from one push of '%s' to "
-                        "the next. Call skv_trace_step() in the training loop to mark them.",
-                        analysis->trace->keys[search->rhythm.key].label));
+        TRY(add_warning(
+            analysis,
+            "No steps are marked, so a step is taken to run from one push of key '%s' to "
+            "the next. Call skv_trace_step() in the training loop to mark them.",
+            analysis->trace->keys[search->rhythm.key].label));
     if (search->rhythm.source == STEPS_NONE && analysis->stepping_ranks > 0)
         TRY(add_warning(analysis, "The trace has no whole step and no key that is pushed twice, so "
                                   "all of it counts as one step."));
-    if (search->pauses > 0)
+    if (search->pauses == 1)
         TRY(add_warning(analysis,
-                        "%d %s of up to %.1f ms %s left out as a pause, such as for evaluation.",
-                        search->pauses, search->pauses == 1 ? "step" : "steps",
-                        search->longest_pause / 1000, search->pauses == 1 ? "is" : "are each"));
+                        "One step of %.1f ms is left out as a pause, such as for evaluation.",
+                        search->longest_pause / 1000));
+    if (search->pauses > 1)
+        TRY(add_warning(analysis,
+                        "%d steps of up to %.1f ms are left out as pauses, such as for evaluation.",
+                        search->pauses, search->longest_pause / 1000));
     return SKV_OK;
 }
 

@@ -20,8 +20,9 @@
 struct phrase time_phrase(double time)
 {
     const double ms = time / 1000;
+    const int decimals = ms < 0.0005 ? 0 : (ms < 100) + (ms < 10) + (ms < 0.1);
     struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.*f ms", (ms < 100) + (ms < 10) + (ms < 0.1), ms);
+    snprintf(phrase.text, sizeof phrase.text, "%.*f ms", decimals, ms);
     return phrase;
 }
 
@@ -136,15 +137,20 @@ static skv_status explain_slow_rank(const struct analysis *analysis, struct verd
                rank, *host ? " (" : "", host, *host ? ")" : "");
 }
 
+static double jobs_per_step(const struct analysis *analysis)
+{
+    double running = 0;
+    for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++) {
+        const struct rank_view *view = &analysis->ranks[rank];
+        running += view->weight * timeset_overlap(&view->in_jobs, &view->analysed);
+    }
+    return running;
+}
+
 static skv_status explain_updates(const struct analysis *analysis, struct verdict *verdict)
 {
     const struct findings *findings = analysis->findings;
-    double running = 0;
-    for (int32_t i = 0; i < analysis->trace->event_count; i++) {
-        const struct event *job = &analysis->trace->events[i];
-        if (job->category == CATEGORY_JOB)
-            running += (job->end - job->start) * weight_at(analysis, job->rank, job->start);
-    }
+    const double running = jobs_per_step(analysis);
     TRY(say(&verdict->headline,
             "Updates hold the step up by %s (%.0f%%): a rank's share of the store's jobs runs for "
             "%s per step.",
@@ -173,12 +179,19 @@ static skv_status explain_compute(const struct analysis *analysis, struct verdic
         return say(&verdict->advice, "Record a run that submits tasks or store operations.");
     }
     const bool communicates = findings->link_count > 0;
-    TRY(say(&verdict->headline, "%s %s of a step of %s (%.0f%%).",
-            communicates ? "Communication is hidden: the ranks wait for it only"
-                         : "Computation is the limit: it waits for the store only",
+    TRY(say(&verdict->headline, "%s %s in a step of %s (%.0f%%).",
+            communicates ? "Communication is hidden: the ranks wait for it"
+                         : "Computation is the limit: it waits for the store",
             time_phrase(findings->waiting.total).text, time_phrase(mean_step(findings)).text,
             percent_of_step(findings, findings->waiting.total)));
-    return say(&verdict->advice, "Only faster computation would shorten the step much.");
+    TRY(say(&verdict->advice, "Only faster computation would shorten the step much."));
+    const double running = jobs_per_step(analysis);
+    if (running > NOTABLE_SHARE * mean_step(findings))
+        TRY(say(&verdict->advice,
+                " The store's jobs run for %s per step, which counts as computation where they "
+                "take the caller's core.",
+                time_phrase(running).text));
+    return SKV_OK;
 }
 
 static skv_status estimate_costs(const struct analysis *analysis, double costs[CAUSE_COUNT])

@@ -112,7 +112,7 @@ static skv_status explain_uncovered(const struct analysis *analysis, struct verd
             is_latency ? "Round trips between the ranks" : "Transfers that no computation covers",
             time_phrase(verdict->cost).text, percent_of_step(findings, verdict->cost)));
     if (verdict->key != NONE)
-        TRY(say(&verdict->headline, ", above all for '%s'", label_of(analysis, verdict->key)));
+        TRY(say(&verdict->headline, ", above all for key '%s'", label_of(analysis, verdict->key)));
     if (is_latency) {
         TRY(say(&verdict->headline, ". The messages are too small to fill the link."));
         return say(&verdict->advice,
@@ -158,9 +158,9 @@ skv_status explain_priorities(const struct analysis *analysis, struct verdict *v
     const bool are_equal = worst->victim_priority == worst->blocker_priority;
     verdict->key = worst->victim;
     TRY(say(&verdict->headline,
-            "Priorities are %s: '%s' (priority %d) waits in the queue while '%s' (priority %d), "
-            "which is needed later, takes the link. The right order would save about %s per step "
-            "(%.0f%%).",
+            "Priorities are %s: key '%s' (priority %d) waits in the queue while key '%s' (priority "
+            "%d), which is needed later, takes the link. The right order would save about %s per "
+            "step (%.0f%%).",
             are_equal ? "not in use" : "wrong", label_of(analysis, worst->victim),
             worst->victim_priority, label_of(analysis, worst->blocker), worst->blocker_priority,
             time_phrase(verdict->cost).text, percent_of_step(analysis->findings, verdict->cost)));
