@@ -12,7 +12,9 @@
 #define MARGIN 24
 #define RIGHT (WIDTH - MARGIN)
 #define MOST_RANKS 4
+#define LEGEND_TEXT_WIDTH 160
 #define ROW_GAP 2
+#define SEPARATOR "&#160; · &#160;"
 #define ANY_INDEX INT32_MIN
 
 /* The window, in lengths of the longest typical step. */
@@ -49,8 +51,8 @@ static const char *name_of(const struct run *runs, int count, int which)
 static void write_figure(FILE *stream, const char *before, double value, const char *after)
 {
     if (isfinite(value))
-        fprintf(stream, "<tspan dx=\"20\">%s<tspan class=\"strong ink\">%s</tspan>%s</tspan>",
-                before, svg_duration(value).text, after);
+        fprintf(stream, "%s<tspan class=\"strong ink\">%s</tspan>%s", before,
+                svg_duration(value).text, after);
 }
 
 static void write_heading(struct picture *picture, const struct run *run, const char *name)
@@ -58,13 +60,13 @@ static void write_heading(struct picture *picture, const struct run *run, const 
     FILE *stream = picture->stream;
     const struct findings *findings = &run->findings;
     picture->y += 16;
-    svg_write_label(stream, "strong ink", MARGIN, picture->y, name, 18, 250);
-    fprintf(stream, "<text class=\"end muted\" x=\"%d\" y=\"%g\" font-size=\"13\">", RIGHT,
+    svg_write_label(stream, "strong ink", MARGIN, picture->y, name, 18, 280);
+    fprintf(stream, "<text class=\"end muted\" x=\"%d\" y=\"%g\" font-size=\"14\">", RIGHT,
             picture->y);
     write_figure(stream, "", findings->steps.median,
                  findings->steps.source == STEPS_NONE ? " in all" : " per step");
-    write_figure(stream, "", findings->waiting.total, " waiting for communication");
-    write_figure(stream, "bound ", run->forecast.bound, "");
+    write_figure(stream, SEPARATOR, findings->waiting.total, " waiting for communication");
+    write_figure(stream, SEPARATOR "bound ", run->forecast.bound, "");
     fputs("</text>\n", stream);
     picture->y += 21;
     svg_write_label(stream, "muted", MARGIN, picture->y, findings->verdicts[0].headline, 12.5,
@@ -76,10 +78,7 @@ static void write_step_bracket(struct picture *picture, const struct steps *step
 {
     const double length = steps->typical.end - steps->typical.start;
     const double left = x_of(picture, 0), right = x_of(picture, length);
-    char text[64];
-    snprintf(text, sizeof text, "%s: %s",
-             steps->source == STEPS_NONE ? "the whole trace" : "a typical step",
-             svg_duration(length).text);
+    const char *text = steps->source == STEPS_NONE ? "the whole trace" : "a typical step";
     picture->y += 16;
     svg_write_label(picture->stream, "middle ink", fmax((left + right) / 2, left + 60),
                     picture->y - 5, text, 11, PLOT_WIDTH);
@@ -175,8 +174,8 @@ static void write_axis(struct picture *picture)
 /* These two return where the next entry goes. */
 static double write_legend_text(struct picture *picture, double x, const char *text)
 {
-    svg_write_label(picture->stream, "muted", x, picture->y, text, 11, 150);
-    return x + fmin(svg_text_width(text, 11), 150) + 14;
+    svg_write_label(picture->stream, "muted", x, picture->y, text, 11, LEGEND_TEXT_WIDTH);
+    return x + fmin(svg_text_width(text, 11), LEGEND_TEXT_WIDTH) + 14;
 }
 
 static double write_swatch(struct picture *picture, double x, const char *paint, int number,
@@ -194,16 +193,16 @@ static void write_legend(struct picture *picture, const struct trace *trace)
 {
     picture->y += 22;
     double x = write_swatch(picture, PLOT_LEFT, "compute", NONE, "computing");
-    x = write_legend_text(picture, x + 12, "stalled while data was:") - 4;
+    x = write_legend_text(picture, x + 12, "stalled:") - 4;
     for (int i = 0; i < PHASE_COUNT; i++)
         x = write_swatch(picture, x, "phase", i, phase_label((enum phase)i));
     if (trace->key_count == 0)
         return;
     picture->y += 19;
-    x = write_legend_text(picture, PLOT_LEFT, "messages and updates of key:") - 4;
+    x = write_legend_text(picture, PLOT_LEFT, "links and updates, by key:") - 4;
     for (int32_t key = 0; key < trace->key_count; key++) {
         const char *label = trace->keys[key].label;
-        if (x + fmin(svg_text_width(label, 11), 150) > RIGHT - 100) {
+        if (x + fmin(svg_text_width(label, 11), LEGEND_TEXT_WIDTH) > RIGHT - 100) {
             char rest[32];
             snprintf(rest, sizeof rest, "and %d more", trace->key_count - key);
             write_legend_text(picture, x, rest);

@@ -2,6 +2,7 @@
 
 #include "tools/report/svg_text.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -88,14 +89,35 @@ static void write_blocks(FILE *stream, const struct svg_row *row, int paint)
         fputs("\"/>\n", stream);
 }
 
-/* Only labels that fit whole. */
+/* "forward 3" becomes "f3", and the key "layer3" "3". A label with no such number becomes "". */
+static void abbreviate(const struct cell *cell, char *text, size_t size)
+{
+    const char *number = cell->label + strlen(cell->label);
+    while (number > cell->label && isdigit((unsigned char)number[-1]))
+        number--;
+    const bool has_initial = cell->paint == PAINT_COMPUTE && isalpha((unsigned char)*cell->label);
+    const int length = snprintf(text, size, "%.*s%s", has_initial, cell->label, number);
+    if (*number == '\0' || (size_t)length >= size)
+        *text = '\0';
+}
+
+static bool fits(const char *label, double width)
+{
+    return *label && svg_text_width(label, LABEL_SIZE) + 4 <= width;
+}
+
 static void write_labels(FILE *stream, const struct svg_row *row, double middle)
 {
     for (int first = 0, end; first < CELLS; first = end) {
         end = end_of_block(row, first);
         const struct cell *cell = &row->cells[first];
         const double width = (double)(end - first) / CELLS_PER_PIXEL;
-        if (!cell->label || svg_text_width(cell->label, LABEL_SIZE) + 5 > width)
+        if (!cell->label)
+            continue;
+        char brief[8];
+        abbreviate(cell, brief, sizeof brief);
+        const char *label = fits(cell->label, width) ? cell->label : brief;
+        if (!fits(label, width))
             continue;
         const bool is_dark = cell->paint == PAINT_KEY || cell->paint == PAINT_KEY + 1 ||
                              cell->paint == PAINT_PHASE + PHASE_SLOWER_RANK ||
@@ -104,7 +126,7 @@ static void write_labels(FILE *stream, const struct svg_row *row, double middle)
                             : is_dark                    ? "middle on-dark"
                                                          : "middle on-light";
         svg_write_label(stream, style, PLOT_LEFT + (double)first / CELLS_PER_PIXEL + width / 2,
-                        middle + 3.5, cell->label, LABEL_SIZE, width);
+                        middle + 3.5, label, LABEL_SIZE, width);
     }
 }
 

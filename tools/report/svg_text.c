@@ -70,8 +70,7 @@ struct duration_text svg_duration(double microseconds)
         return result;
     const int unit = microseconds >= 999500 ? 2 : microseconds >= 999.5 || microseconds == 0;
     const double value = microseconds / pow(1000, unit);
-    const int decimals = value == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
-    snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value,
+    snprintf(result.text, sizeof result.text, "%.*g %s", value < 999.5 ? 3 : 6, value,
              (const char *[]){"µs", "ms", "s"}[unit]);
     return result;
 }

@@ -18,7 +18,7 @@ struct duration_text {
     char text[32];
 };
 
-/* With a unit and at least three digits, such as "331 ms"; "unknown" if not finite. */
+/* With a unit and three digits, such as "331 ms"; "unknown" if not finite. */
 struct duration_text svg_duration(double microseconds);
 
 #endif

@@ -18,7 +18,7 @@ function headlineFigures(run, index) {
     return html("dl.figures", {},
         figure(`step-${index}`, hasSteps ? "Step time" : "Whole trace", formatDuration(step),
             hasSteps && `${formatDuration(shortest)} to ${formatDuration(longest)}`),
-        figure(`waiting-${index}`, "Waiting for comm.", formatDuration(total), shareOfStep(total)),
+        figure(`waiting-${index}`, "Waiting for communication", formatDuration(total), shareOfStep(total)),
         figure(`compute-${index}`, "Computing", formatDuration(compute), shareOfStep(compute)),
         figure(`bound-${index}`, "Bound", formatDuration(bound), "no schedule is faster"));
 }
@@ -55,14 +55,20 @@ function costliestKeys(run) {
         ], costs));
 }
 
+// The first sentence, and the others in smaller type.
+function emphasised(headline) {
+    const end = headline.indexOf(". ") + 1;
+    return end === 0 ? headline : [headline.slice(0, end), html("span.rest", {}, headline.slice(end))];
+}
+
 function answerPanel(run, index) {
     const [verdict, ...others] = rowsOf(run.tables.verdicts, 4);
     return html("div.panel.answer", {},
         html("div.stack.tight", {},
             html("p.note.muted", {}, describeRun(run)),
-            html(run.isCompared ? "h3.verdict" : "h1", { id: `verdict-${index}` }, verdict.headline),
-            html("p.advice.muted", {}, verdict.advice),
-            others.map((other) => html("details.advice", {},
+            html(run.isCompared ? "h3.verdict" : "h1", { id: `verdict-${index}` }, emphasised(verdict.headline)),
+            html("p.muted", {}, verdict.advice),
+            others.map((other) => html("details", {},
                 html("summary", {}, `Also: ${other.headline}`), html("p.muted", {}, other.advice))),
             run.tables.warnings.value.map((text) => html("p.warning", { role: "note" }, `⚠ ${text}`))),
         html("div.stack", {}, headlineFigures(run, index),

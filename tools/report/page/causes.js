@@ -49,15 +49,36 @@ function inversionsPanel(run) {
         { total: all.length, jump: (row) => jumpToBar(run, run.barOfEvent[row.example] ?? NONE) }));
 }
 
-function longestStalls({ start, end, length }) {
-    const lengths = end.map((time, stall) => time - start[stall]);
-    const least = lengths.slice().sort()[Math.max(0, length - MOST_TABLE_ROWS)];
-    return Array.from(lengths.keys()).filter((stall) => lengths[stall] >= least)
-        .sort((a, b) => lengths[b] - lengths[a]).slice(0, MOST_TABLE_ROWS);
+// The indices of as many of the largest values as a table shows, the largest first.
+function largest(values) {
+    const least = Float64Array.from(values).sort()[Math.max(0, values.length - MOST_TABLE_ROWS)];
+    return Array.from(values.keys()).filter((index) => values[index] >= least)
+        .sort((a, b) => values[b] - values[a]).slice(0, MOST_TABLE_ROWS);
+}
+
+function gauge(share) {
+    return html("div.bar.gauge", {}, html("i.no-key", { style: `width: ${100 * share}%` }));
+}
+
+function stepsPanel(run) {
+    const { start, end, item } = run.bars;
+    const bars = run.lanes.filter(({ kind }) => kind === LANE.steps)
+        .flatMap((lane) => Array.from({ length: lane.count }, (_, i) => lane.first + i));
+    const lengthOf = (bar) => end[bar] - start[bar];
+    const slowest = largest(bars.map(lengthOf)).map((index) => bars[index]);
+    return causePanel("steps", run, "Slowest steps", "Numbered from the first one that was analysed.",
+        bars.length > 0 && run.summary.step_source !== STEPS_NONE && table([
+            ["Step", (bar) => item[bar] + 1, "text"],
+            ["Rank", (bar) => run.laneOfBar(bar).rank],
+            ["Length", (bar) => formatDuration(lengthOf(bar))],
+            ["", (bar) => gauge(lengthOf(bar) / lengthOf(slowest[0])), "wide"],
+        ], slowest, { total: bars.length, jump: (bar) => jumpToBar(run, bar) }));
 }
 
 function stallsPanel(run) {
-    const stalls = longestStalls(run.stalls).map((index) => ({ ...rowAt(run.stalls, index), index }));
+    const { start, end } = run.stalls;
+    const stalls = largest(end.map((time, stall) => time - start[stall]))
+        .map((index) => ({ ...rowAt(run.stalls, index), index }));
     return causePanel("stalls", run, "Longest stalls", "Of the whole trace, with its warm-up.",
         stalls.length > 0 && table([
             ["Key", (stall) => keyEntry(run, stall.key), "text"],
@@ -70,20 +91,17 @@ function stallsPanel(run) {
 
 function linksPanel(run) {
     const all = run.tables.links;
-    const busiest = Array.from(all.busy_share.keys()).sort((a, b) => all.busy_share[b] - all.busy_share[a]);
-    const busyBar = (link) => html("div.bar.gauge", {},
-        html("i.no-key", { style: `width: ${100 * link.busy_share}%` }));
     return causePanel("links", run, "Links", "The busiest first. The rate is that while a link was busy.",
         all.length > 0 && table([
             ["Ranks", (link) => `${link.from} → ${link.to}`, "text"],
             ["Per step", (link) => formatBytes(link.bytes)],
             ["Rate", (link) => formatRate(link.mbit)],
             ["Busy", (link) => formatShare(link.busy_share)],
-            ["", busyBar, "wide"],
-        ], busiest.slice(0, MOST_TABLE_ROWS).map((link) => rowAt(all, link)), { total: all.length }));
+            ["", (link) => gauge(link.busy_share), "wide"],
+        ], largest(all.busy_share).map((link) => rowAt(all, link)), { total: all.length }));
 }
 
 function showCauses(runs) {
-    const panels = [keysPanel, inversionsPanel, ranksPanel, linksPanel, stallsPanel];
+    const panels = [keysPanel, inversionsPanel, ranksPanel, linksPanel, stallsPanel, stepsPanel];
     document.querySelector("#causes .columns").append(...panels.flatMap((panel) => runs.map(panel)));
 }

@@ -13,8 +13,10 @@ function hover(pane, event) {
     pane.canvas.style.cursor = bar !== NONE || (isOnLabel && row?.isHeading) ? "pointer" : "grab";
     if (row?.counter && !isOnLabel)
         showTooltip(counterDetails(row, time, pane.scale.pixel), event);
+    else if (view.hovered)
+        showTooltip(barDetails(pane.run, bar), event, pane.extentOf(bar));
     else
-        showTooltip(view.hovered && barDetails(pane.run, bar), event);
+        showTooltip(null);
 }
 
 function click(pane, event) {

@@ -47,7 +47,7 @@ function eventDetails(run, lane, bar) {
         keyFact(run, event.key),
         event.slice !== NONE && ["Slice", event.slice],
         isScheduled && ["Priority", event.priority],
-        event.bytes > 0 && ["Bytes", formatBytes(event.bytes)],
+        event.bytes > 0 && ["Bytes", formatCount(event.bytes)],
         isScheduled && ["Ready", formatMoment(event.ready)],
         ...timeFacts(event.start, isSend ? run.bars.end[bar] : event.end),
         isScheduled && ["Queued for", formatDuration(event.start - event.ready)],
@@ -73,15 +73,18 @@ function counterDetails({ counter: { kind, samples }, rank }, time, width) {
         [["At", formatMoment(time)], ["Value", kind.format(peakOf(samples, time, time + width))]]);
 }
 
-// Beside the pointer and inside the window. No content hides it.
-function showTooltip(content, pointer) {
+// Beside the stretch from `left` to `right` if there is room, and else beside the pointer. No
+// content hides it.
+function showTooltip(content, pointer, { left = Infinity, right = -Infinity } = {}) {
     const tooltip = byId("tooltip");
     tooltip.hidden = !content;
     if (!content)
         return;
     tooltip.replaceChildren(content);
     const { offsetWidth: width, offsetHeight: height } = tooltip;
-    const beside = (at, size, room) => Math.max(4, at + 20 + size < room ? at + 20 : at - 20 - size);
-    tooltip.style.left = `${beside(pointer.clientX, width, document.documentElement.clientWidth)}px`;
-    tooltip.style.top = `${beside(pointer.clientY, height, innerHeight)}px`;
+    const room = document.documentElement.clientWidth;
+    const { clientX: x, clientY: y } = pointer;
+    const places = [Math.min(left, x) - width - 20, Math.max(right, x) + 20, x + 20, x - width - 20];
+    tooltip.style.left = `${places.find((place) => place >= 0 && place + width <= room) ?? 4}px`;
+    tooltip.style.top = `${Math.max(4, y + 20 + height < innerHeight ? y + 20 : y - 20 - height)}px`;
 }

@@ -22,7 +22,7 @@ function drawCriticalPath(context, run, layout, scale) {
     const { start, end, rank, event, phase, is_compute: isCompute, length } = run.path;
     const joints = new Path2D();
     const stretches = new Map(["ink", ...PHASE_PAINTS].map((paint) => [paint, new Path2D()]));
-    fillBox(context, "card", scale.left, 0, scale.right, layout.height, 0.5);
+    fillBox(context, "card", scale.left, 0, scale.right, layout.height, 0.4);
     for (let i = firstAbove(end, scale.start); i < length && start[i] < scale.end;) {
         const row = rowOfEvent(run, layout, event[i], rank[i]);
         if (row) {
@@ -47,17 +47,18 @@ function drawCriticalPath(context, run, layout, scale) {
 function boxOfBar(run, layout, scale, bar) {
     const lane = run.laneOfBar(bar);
     const left = scale.nearX(run.bars.start[bar]);
-    return { left, right: Math.max(left + 1, scale.nearX(run.bars.end[bar])), ...bandOf(layout.rowNear(lane), lane) };
+    const right = Math.max(left + 1, scale.nearX(run.bars.end[bar]));
+    return { bar, left, right, ...bandOf(layout.rowNear(lane), lane) };
 }
 
 // An operation has no bar, and stands as the moment at which it began.
 function boxOfEvent(run, layout, scale, event) {
     const bar = run.barShowing(event);
     if (bar !== NONE)
-        return { ...boxOfBar(run, layout, scale, bar), bar };
+        return boxOfBar(run, layout, scale, bar);
     const { top, height } = layout.ranks[run.events.rank[event]].mainRow;
     const left = scale.nearX(run.events.start[event]);
-    return { left, right: left, top, height };
+    return { bar, left, right: left, top, height };
 }
 
 function addArrow(path, fromX, fromY, toX, toY) {
@@ -72,23 +73,25 @@ function addArrow(path, fromX, fromY, toX, toY) {
     }
 }
 
+// The box of a bar, then those of its causes.
+function chainOfBoxes(run, layout, scale, bar) {
+    const event = run.eventOfBar(run.laneOfBar(bar), bar);
+    const causes = event === NONE ? [] : run.causesOf(event);
+    return [boxOfBar(run, layout, scale, bar), ...causes.map((cause) => boxOfEvent(run, layout, scale, cause))]
+        .filter((box, i, boxes) => box.bar === NONE || box.bar !== boxes[i - 1]?.bar);
+}
+
+// A cause ends a wait, and lets anything else start.
 function drawCauses(context, run, layout, scale, bar) {
-    const lane = run.laneOfBar(bar);
-    const event = run.eventOfBar(lane, bar);
+    const boxes = chainOfBoxes(run, layout, scale, bar);
+    const isWait = [LANE.stalls, LANE.waits].includes(run.laneOfBar(bar).kind);
     const [outlines, arrows] = [new Path2D(), new Path2D()];
-    const outline = (box) => outlines.rect(box.left, box.top, box.right - box.left, box.height);
-    let effect = { ...boxOfBar(run, layout, scale, bar), bar };
-    let targetX = lane.kind === LANE.stalls || lane.kind === LANE.waits ? effect.right : effect.left;
-    outline(effect);
-    for (const cause of event === NONE ? [] : run.causesOf(event)) {
-        const box = boxOfEvent(run, layout, scale, cause);
-        if (box.bar !== undefined && box.bar === effect.bar)
-            continue;
-        outline(box);
-        addArrow(arrows, box.right, middleOf(box), targetX, middleOf(effect));
-        effect = box;
-        targetX = box.left;
-    }
+    boxes.forEach((box, i) => {
+        const cause = boxes[i + 1];
+        outlines.rect(box.left, box.top, box.right - box.left, box.height);
+        if (cause)
+            addArrow(arrows, cause.right, middleOf(cause), isWait && i === 0 ? box.right : box.left, middleOf(box));
+    });
     strokeWithRim(context, outlines, "ink", 1.5);
     strokeWithRim(context, arrows, "ink", 1.5);
 }

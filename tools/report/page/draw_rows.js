@@ -1,14 +1,26 @@
 // Draws a run's rows. The work follows the number of pixels, and not that of the bars.
 
 const LEAST_OWN_WIDTH = 3; // a narrower bar is blended with its neighbours, column by column
-const LEAST_PARTED_WIDTH = 7;
+const LEAST_PARTED_WIDTH = 12;
 const LEAST_OPACITY = 0.25;
+const LEAST_JOB_OPACITY = 0.5; // nothing lies under a job, and most are short
 const DIMMED = 0.16;
+
+// What to write on a block, the fullest first: "forward 3" may become "f3", and "layer3" "3".
+function labelChoices(lane, label, width) {
+    const choices = [shorten(label, Math.max(12, Math.floor(width / 7)))];
+    const [, number] = label.slice(-12).match(/\D(\d+)$/) ?? [];
+    if (lane.kind === LANE.steps || lane.kind === LANE.stalls)
+        return [label, label.split(" · ")[0]];
+    if (number && label.length <= 24)
+        choices.push(lane.kind === LANE.compute ? [...label][0] + number : number);
+    return choices;
+}
 
 // Joins neighbouring stretches that look alike, and labels those that have room.
 class BlockPainter {
-    constructor(context, band) {
-        Object.assign(this, { context, band, left: 0, right: 0, opacity: 0, paint: "", label: "" });
+    constructor(context, lane, band) {
+        Object.assign(this, { context, lane, band, left: 0, right: 0, opacity: 0, paint: "", label: "" });
     }
 
     add(left, right, paint, opacity, label) {
@@ -30,8 +42,9 @@ class BlockPainter {
         fillBox(context, paint, left, band.top, width, band.height, opacity);
         if (width < 12 || band.height < 14 || opacity < 1 || !this.label)
             return;
-        const label = shorten(this.label, Math.max(8, Math.floor(width / 7)));
-        if (context.measureText(label).width + 5 <= width)
+        const label = labelChoices(this.lane, this.label, width)
+            .find((choice) => context.measureText(choice).width + 4 <= width);
+        if (label)
             drawText(context, textPaintOn(paint), label, left + width / 2, band.top + band.height / 2, "center");
     }
 }
@@ -49,7 +62,8 @@ function addColumn(painter, run, lane, scale, x, first) {
     const from = busyUntil(run, lane, first, scale.time(x));
     const to = busyUntil(run, lane, next, scale.time(x + 1));
     let bar = firstAbove(run.busyBefore, (from + to) / 2, first + 1, last + 1) - 1;
-    let opacity = clamp(Math.round(8 * (to - from) / scale.pixel) / 8, LEAST_OPACITY, 1);
+    const least = lane.kind === LANE.jobs ? LEAST_JOB_OPACITY : LEAST_OPACITY;
+    let opacity = clamp(Math.round(8 * (to - from) / scale.pixel) / 8, least, 1);
     const matches = run.matchesBefore;
     if (matches && matches[last + 1] > matches[first]) {
         bar = firstAbove(matches, matches[first], first + 1, last + 1) - 1;
@@ -57,13 +71,14 @@ function addColumn(painter, run, lane, scale, x, first) {
     } else if (matches) {
         opacity *= DIMMED;
     }
-    painter.add(x, x + 1, run.paintOfBar(lane, bar), opacity, lane.kind === LANE.steps ? "" : run.labelOfBar(lane, bar));
+    const key = lane.kind === LANE.stalls ? NONE : run.keyOfBar(lane, bar);
+    painter.add(x, x + 1, run.paintOfBar(lane, bar), opacity, key === NONE ? "" : run.keys.label[key]);
 }
 
 function drawLane(context, run, lane, scale, band) {
     const { start, end } = run.bars;
     const matches = lane.kind === LANE.steps ? null : run.matchesBefore;
-    const painter = new BlockPainter(context, band);
+    const painter = new BlockPainter(context, lane, band);
     for (let x = scale.left, bar = lane.first; ;) {
         bar = firstAbove(end, scale.time(x), bar, lane.end);
         if (bar === lane.end || (x = Math.max(x, Math.floor(scale.x(start[bar])))) >= scale.right)
@@ -113,7 +128,10 @@ function drawCounter(context, { counter: { kind, samples }, top, height }, scale
         const filled = height * peakOf(samples, scale.time(x), scale.time(x + 1)) / most;
         fillBox(context, "no-key", x, top + height - filled, 1, filled, 0.45);
     }
-    drawText(context, "muted", `up to ${kind.format(most)}`, scale.right - 4, top + height / 2, "right");
+    const label = `up to ${kind.format(most)}`;
+    const width = context.measureText(label).width + 8;
+    fillBox(context, "track", scale.right - width, top + 3, width, height - 6, 0.8);
+    drawText(context, "muted", label, scale.right - 4, top + height / 2, "right");
 }
 
 function drawStepMarks(context, run, { steps, top, bottom }, scale) {

@@ -2,24 +2,28 @@
 
 const UNKNOWN = "unknown";
 const TIME_UNITS = [[1e6, "s"], [1e3, "ms"], [1, "µs"]];
-const BYTE_UNITS = [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"], [1, "B"]];
+const BYTE_UNITS = [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]];
 const RATE_UNITS = [[1e6, "Tbit/s"], [1e3, "Gbit/s"], [1, "Mbit/s"]];
 
 function unitFor(value, units) {
     return units.find(([size]) => Math.abs(value) >= size * 0.9995) ?? units.at(-1);
 }
 
-function withUnit(value, units) {
+// Three digits, which a round number may do without.
+function withUnit(value, units, isRound = false) {
     if (!Number.isFinite(value))
         return UNKNOWN;
     const [size, name] = unitFor(value, units);
-    const scaled = value / size;
-    return `${Math.abs(scaled) >= 100 ? Math.round(scaled) : Number(scaled.toPrecision(3))} ${name}`;
+    const digits = Math.abs(value / size) >= 100 ? Math.round(value / size) : (value / size).toPrecision(3);
+    return `${isRound ? Number(digits) : digits} ${name}`;
 }
 
-const formatDuration = (time) => (Math.abs(time) < 5e-4 ? "0 ms" : withUnit(time, TIME_UNITS));
-const formatBytes = (bytes) => withUnit(bytes, BYTE_UNITS);
-const formatRate = (mbit) => withUnit(mbit, RATE_UNITS);
+function formatDuration(time, isRound = false) {
+    return Math.abs(time) < 5e-4 ? "0 ms" : withUnit(time, TIME_UNITS, isRound);
+}
+
+const formatBytes = (bytes) => withUnit(Math.round(bytes), BYTE_UNITS, bytes < 1000);
+const formatRate = (mbit) => withUnit(mbit, RATE_UNITS, true);
 const formatCount = (count) => count.toLocaleString("en-US");
 const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -28,9 +32,11 @@ function formatShare(share) {
 }
 
 // A moment, with the digits that tell it from one `resolution` later.
-function formatMoment(time, resolution = 1, [size, name] = unitFor(time, TIME_UNITS)) {
+function formatMoment(time, resolution = 1, [size, name] = [1e3, "ms"]) {
     const decimals = clamp(Math.ceil(Math.log10(size / resolution) - 1e-9), 0, 9);
-    return `${(time / size).toFixed(decimals).replace("-", "−")} ${name}`;
+    const digits = (time / size + 0).toLocaleString("en-US",
+        { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+    return `${digits.replace("-", "−")} ${name}`;
 }
 
 function shorten(text, most = 60) {

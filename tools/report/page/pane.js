@@ -1,6 +1,6 @@
 // One run's timeline. Its canvas is only as high as what is in view, and stays put as the rows scroll.
 
-const AXIS_HEIGHT = 26;
+const AXIS_HEIGHT = 32;
 const HIT_DISTANCE = 3;
 
 class Pane {
@@ -79,6 +79,16 @@ class Pane {
             }
         }
         return nearest;
+    }
+
+    // In the window: how far a bar and its causes reach.
+    extentOf(bar) {
+        const boxes = chainOfBoxes(this.run, this.layout, this.scale, bar);
+        const { left } = this.canvas.getBoundingClientRect();
+        return {
+            left: left + Math.min(...boxes.map((box) => box.left)),
+            right: left + Math.max(...boxes.map((box) => box.right)),
+        };
     }
 
     draw() {

@@ -104,9 +104,9 @@ class Run {
             return "";
         if (lane.kind === LANE.steps)
             return `step ${item + 1} · ${formatDuration(this.bars.end[bar] - this.bars.start[bar])}`;
+        const key = this.keyOfBar(lane, bar);
         if (lane.kind === LANE.stalls)
-            return this.phases[this.stalls.phase[item]];
-        const key = this.events.key[item];
+            return this.phases[this.stalls.phase[item]] + (key === NONE ? "" : ` · ${shorten(this.keys.label[key])}`);
         return key === NONE ? this.texts[this.events.name[item]] : this.keys.label[key];
     }
 

@@ -9,7 +9,7 @@ function chartGrid(longest, y) {
     return times.map((time) => [
         svg("path", { class: "rule", d: `M${CHART.left} ${y(time)}H${CHART.right}` }),
         svg("text", { class: "muted", x: CHART.left - 6, y: y(time) + 4, "text-anchor": "end" },
-            formatDuration(time))]);
+            formatDuration(time, true))]);
 }
 
 // The predictions along `axis`, on a logarithmic scale. `measured` is one more point, or null.
