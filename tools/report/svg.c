@@ -13,6 +13,7 @@
 #define RIGHT (WIDTH - MARGIN)
 #define MOST_RANKS 4
 #define LEGEND_TEXT_WIDTH 160
+#define MOST_WARNINGS 2
 #define ROW_GAP 2
 #define SEPARATOR "&#160; · &#160;"
 #define ANY_INDEX INT32_MIN
@@ -55,6 +56,19 @@ static void write_figure(FILE *stream, const char *before, double value, const c
                 svg_duration(value).text, after);
 }
 
+/* One line, with as many whole sentences as fit. */
+static void write_sentences(struct picture *picture, const char *style, const char *text)
+{
+    const double size = 12.5;
+    char line[1024] = ""; /* more than fits, so a character that is cut is never written */
+    strncat(line, text, sizeof line - 1);
+    for (char *end = line + strlen(line); end > line; end--)
+        if (end[-1] == '.' && *end == ' ' && svg_text_width(line, size) > RIGHT - MARGIN)
+            *end = '\0';
+    picture->y += 18;
+    svg_write_label(picture->stream, style, MARGIN, picture->y, line, size, RIGHT - MARGIN);
+}
+
 static void write_heading(struct picture *picture, const struct run *run, const char *name)
 {
     FILE *stream = picture->stream;
@@ -68,13 +82,30 @@ static void write_heading(struct picture *picture, const struct run *run, const 
     write_figure(stream, SEPARATOR, findings->waiting.total, " waiting for communication");
     write_figure(stream, SEPARATOR "bound ", run->forecast.bound, "");
     fputs("</text>\n", stream);
-    picture->y += 21;
-    svg_write_label(stream, "muted", MARGIN, picture->y, findings->verdicts[0].headline, 12.5,
-                    RIGHT - MARGIN);
+    picture->y += 3;
+    write_sentences(picture, "muted", findings->verdicts[0].headline);
+    for (int32_t i = 0; i < findings->warning_count && i < MOST_WARNINGS; i++)
+        write_sentences(picture, "phase1", findings->warnings[i]);
     picture->y += 10;
 }
 
-static void write_step_bracket(struct picture *picture, const struct steps *steps)
+/* Continues the faster run's bracket to where the slower one's ends. */
+static void write_saving(struct picture *picture, double left, double share)
+{
+    const double right = x_of(picture, picture->step);
+    char text[32];
+    snprintf(text, sizeof text, "%.0f%% shorter", 100 * share);
+    if (!(share >= 0.01) || right - left < 8)
+        return;
+    svg_write_label(picture->stream, "middle strong accent", (left + right) / 2, picture->y - 5,
+                    text, 11, PLOT_WIDTH);
+    fprintf(picture->stream, "<path class=\"accent dashed\" d=\"M%.1f %gH%.1fv5\"/>\n", left + 3,
+            picture->y, right);
+}
+
+/* `other` is the other run's steps, or the same. */
+static void write_step_bracket(struct picture *picture, const struct steps *steps,
+                               const struct steps *other)
 {
     const double length = steps->typical.end - steps->typical.start;
     const double left = x_of(picture, 0), right = x_of(picture, length);
@@ -84,6 +115,7 @@ static void write_step_bracket(struct picture *picture, const struct steps *step
                     picture->y - 5, text, 11, PLOT_WIDTH);
     fprintf(picture->stream, "<path class=\"muted\" d=\"M%.1f %gv-5H%.1fv5\"/>\n", left,
             picture->y + 5, right);
+    write_saving(picture, right, 1 - steps->median / other->median);
     picture->y += 9;
 }
 
@@ -230,7 +262,7 @@ static skv_status write_runs(struct picture *picture, const struct run *runs, in
         picture->row.window = (struct interval){start, start + SPAN * picture->step};
         picture->y += i == 0 ? MARGIN - 4 : 14;
         write_heading(picture, &runs[i], name_of(runs, count, i));
-        write_step_bracket(picture, &findings->steps);
+        write_step_bracket(picture, &findings->steps, &runs[count - 1 - i].findings.steps);
         write_ranks(picture, findings);
         timeline_free(&timeline);
     }

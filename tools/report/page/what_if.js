@@ -1,6 +1,7 @@
 // Sliders over the forecast's grid, with a chart along each of its two axes.
 
 const CHART = { width: 380, height: 220, left: 52, right: 362, top: 12, bottom: 194 };
+const MOST_HEADROOM = 3; // above the chosen point; slower links leave the chart
 const LEAST_TICK_DISTANCE = 68;
 
 function chartGrid(longest, y) {
@@ -16,7 +17,8 @@ function chartGrid(longest, y) {
 function forecastChart(title, predictions, axis, format, chosen, measured) {
     const [least, most] = [predictions[0][axis], predictions.at(-1)[axis]].map(Math.log);
     const share = (point) => (most > least ? (Math.log(point[axis]) - least) / (most - least) : 0.5);
-    const longest = 1.08 * Math.max(...predictions.map(({ step }) => step || 0), measured?.step ?? 0, 1);
+    const marked = Math.max(chosen.step || 0, measured?.step ?? 0, 1);
+    const longest = 1.08 * clamp(Math.max(...predictions.map(({ step }) => step || 0)), marked, MOST_HEADROOM * marked);
     const x = (point) => CHART.left + share(point) * (CHART.right - CHART.left);
     const y = (time) => CHART.bottom - time / longest * (CHART.bottom - CHART.top);
     const line = (field) => predictions.filter((point) => Number.isFinite(point[field]))
