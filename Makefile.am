@@ -17,6 +17,7 @@ EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart tools/l
 include_HEADERS = include/starkv.h
 pkginclude_HEADERS = \
 	include/starkv/base.h \
+	include/starkv/device.h \
 	include/starkv/graph.h \
 	include/starkv/optimizer.h \
 	include/starkv/runtime.h \

@@ -23,6 +23,7 @@
 #define STARKV_H
 
 #include <starkv/base.h>
+#include <starkv/device.h>
 #include <starkv/graph.h>
 #include <starkv/optimizer.h>
 #include <starkv/runtime.h>

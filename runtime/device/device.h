@@ -1,0 +1,52 @@
+/* The process's accelerators, which are StarPU's, and their memory.
+ *
+ * Every array has an address that is unique in the process, so code passes plain pointers and asks
+ * where they lead. CUDA sees to that itself; an OpenCL buffer gets a range of unmapped addresses.
+ * A null device is the host. Thread-safe. */
+#ifndef SKV_RUNTIME_DEVICE_DEVICE_H
+#define SKV_RUNTIME_DEVICE_DEVICE_H
+
+#include <starkv/device.h>
+
+#include <stdatomic.h>
+
+struct skv__driver;
+
+struct skv__device {
+    int index;
+    skv_device_kind kind;
+    int ordinal;
+    int worker;
+    unsigned memory_node;
+    const struct skv__driver *driver;
+    char name[128];
+    uint64_t memory_bytes;
+    int distance; /* from this rank's cores, by hwloc: 0 on their NUMA node, or if unknown */
+
+    atomic_uint_fast64_t tasks_run;
+    atomic_uint_fast64_t kernels_run; /* counted by whoever launches one */
+};
+
+/* Constant while a runtime lives. */
+int skv__device_count(void);
+struct skv__device *skv__device_at(int index);
+
+/* Where the address leads: into an allocation below, into a wrapped tensor, or else to the host.
+ * Costs one load in a process that has no devices. */
+struct skv__device *skv__device_of(const void *address);
+
+/* On a device, not on the host. Aligned to 256 bytes, and not cleared; null without memory. Freed
+ * memory is kept for reuse, because giving it back to CUDA would synchronise the device. */
+void *skv__device_alloc(struct skv__device *device, size_t bytes);
+
+/* Null is allowed. Inside work, it takes effect once what the work has queued has ended. */
+void skv__device_free(void *address);
+
+/* For OpenCL kernels: the cl_mem that holds the address, and the offset in it. */
+void *skv__opencl_buffer(const void *address, size_t *offset);
+
+/* Calls `release` before the devices stop, for what a higher layer keeps for each. Once for each
+ * function, however often it is named. */
+void skv__at_devices_stop(void (*release)(void));
+
+#endif
