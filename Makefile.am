@@ -12,7 +12,8 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES = compile_flags.txt
-EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart tools/lint tools/testhosts
+EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart \
+	tools/build-starpu tools/lint tools/testhosts
 
 include_HEADERS = include/starkv.h
 pkginclude_HEADERS = \
@@ -33,7 +34,7 @@ pkgconfig_DATA = starkv.pc
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
 libcore_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
-libcore_la_LIBADD = $(STARPU_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) -lpthread
+libcore_la_LIBADD = $(STARPU_LIBS) $(HWLOC_LIBS) $(MPI_LIBS) $(DEVICE_LIBS) $(RUN_PATHS) -lpthread
 
 lib_LTLIBRARIES = libstarkv.la
 libstarkv_la_SOURCES =
@@ -51,6 +52,7 @@ AM_TESTS_ENVIRONMENT = \
 compile_flags.txt: Makefile
 	$(AM_V_GEN)printf '%s\n' $(DEFS) $(AM_CPPFLAGS) $(CPPFLAGS) $(EXACT_CFLAGS) >$@
 
+include m4/cuda.mk
 include runtime/local.mk
 include ops/local.mk
 include ops/kernels/local.mk

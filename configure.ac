@@ -25,15 +25,22 @@ PKG_INSTALLDIR
 AC_SEARCH_LIBS([sqrt], [m])
 SKV_REQUIRE_MODULE([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
 SKV_REQUIRE_MODULE([STARPU], [starpu-1.4 starpu-1.3], [StarPU 1.4 or 1.3], [libstarpu-dev])
+SKV_CHECK_CPU_SLOTS
 SKV_REQUIRE_MODULE([ZLIB], [zlib], [zlib], [zlib1g-dev])
 SKV_REQUIRE_MODULE([YAJL], [yajl], [YAJL], [libyajl-dev])
 SKV_FIND_MPI
+SKV_FIND_CUDA
+SKV_FIND_NCCL
+SKV_FIND_OPENCL
 SKV_OPTIONAL_MODULE([CUNIT], [cunit], [CUnit], [libcunit1-dev], [the unit tests])
 SKV_OPTIONAL_MODULE([BLAS], [openblas], [OpenBLAS], [libopenblas-dev],
   [the mlp example and the benchmarks])
 
 SKV_SYSTEM_INCLUDES([DEPENDENCY_CPPFLAGS],
-  [$STARPU_CFLAGS $HWLOC_CFLAGS $MPI_CFLAGS $ZLIB_CFLAGS $YAJL_CFLAGS $CUNIT_CFLAGS $BLAS_CFLAGS])
+  [$NCCL_CFLAGS $CUDA_CFLAGS $OPENCL_CFLAGS $STARPU_CFLAGS $HWLOC_CFLAGS $MPI_CFLAGS \
+   $ZLIB_CFLAGS $YAJL_CFLAGS $CUNIT_CFLAGS $BLAS_CFLAGS])
+AC_SUBST([DEVICE_LIBS], ["$NCCL_LIBS $CUDA_LIBS $OPENCL_LIBS"])
+SKV_RUN_PATHS([RUN_PATHS], [$STARPU_LIBS $DEVICE_LIBS])
 
 AC_ARG_WITH([fashion-mnist],
   [AS_HELP_STRING([--with-fashion-mnist=DIR],
@@ -50,10 +57,13 @@ AS_IF([test -d "$with_fashion_mnist"],
 
 AC_SUBST([WARNING_CFLAGS],
   ["-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes"])
+AC_SUBST([WARNING_NVCCFLAGS], ["--compiler-options=-Wall,-Wextra"])
 AC_ARG_ENABLE([werror],
   [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])],
   [], [enable_werror=no])
-AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AS_IF([test "$enable_werror" = yes], [
+  WARNING_CFLAGS="$WARNING_CFLAGS -Werror"
+  WARNING_NVCCFLAGS="$WARNING_NVCCFLAGS,-Werror --Werror=all-warnings"])
 
 SKV_EXACT_ARITHMETIC
 SKV_SANITIZERS
@@ -71,6 +81,9 @@ StarKV $PACKAGE_VERSION
   StarPU          $STARPU_SUMMARY
   hwloc           $HWLOC_SUMMARY
   MPI             $MPI_SUMMARY
+  CUDA            $CUDA_SUMMARY
+  NCCL            $NCCL_SUMMARY
+  OpenCL          $OPENCL_SUMMARY
   zlib            $ZLIB_SUMMARY
   YAJL            $YAJL_SUMMARY
   OpenBLAS        $BLAS_SUMMARY

@@ -57,3 +57,13 @@ AC_DEFUN([SKV_SYSTEM_INCLUDES], [
   done
   AC_SUBST([$1])
 ])
+
+# SKV_RUN_PATHS(VARIABLE, LIBS)
+# Substitutes libtool's -R for each -L in LIBS, so that programs find a library in its own prefix.
+AC_DEFUN([SKV_RUN_PATHS], [
+  $1=
+  for skv_flag in $2; do
+    AS_CASE([$skv_flag], [-L*], [$1="$$1 -R${skv_flag@%:@-L}"])
+  done
+  AC_SUBST([$1])
+])
