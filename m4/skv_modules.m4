@@ -58,12 +58,12 @@ AC_DEFUN([SKV_SYSTEM_INCLUDES], [
   AC_SUBST([$1])
 ])
 
-# SKV_RUN_PATHS(VARIABLE, LIBS)
-# Substitutes libtool's -R for each -L in LIBS, so that programs find a library in its own prefix.
+# SKV_RUN_PATHS(LIBS)
+# Adds a run path to LDFLAGS for each -L in LIBS, so that a library in its own prefix is found.
+# The new tags let LD_LIBRARY_PATH outrank it.
 AC_DEFUN([SKV_RUN_PATHS], [
-  $1=
-  for skv_flag in $2; do
-    AS_CASE([$skv_flag], [-L*], [$1="$$1 -R${skv_flag@%:@-L}"])
+  for skv_flag in $1; do
+    AS_CASE([$skv_flag],
+      [-L*], [LDFLAGS="$LDFLAGS -Wl,--enable-new-dtags,-rpath,${skv_flag@%:@-L}"])
   done
-  AC_SUBST([$1])
 ])
