@@ -10,6 +10,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
+BUILT_SOURCES =
 TESTS =
 CLEANFILES = compile_flags.txt
 EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart \
@@ -49,7 +50,7 @@ AM_TESTS_ENVIRONMENT = \
 		OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe;
 
 # How to parse our sources, for clang-tidy and clangd.
-compile_flags.txt: Makefile
+compile_flags.txt: Makefile $(BUILT_SOURCES)
 	$(AM_V_GEN)printf '%s\n' $(DEFS) $(AM_CPPFLAGS) $(CPPFLAGS) $(EXACT_CFLAGS) >$@
 
 include m4/cuda.mk

@@ -34,6 +34,25 @@ SKV__ELEMENT float skv__float32_of_bits(uint32_t bits)
     return number.value;
 }
 
+union skv__float64 {
+    double value;
+    uint64_t bits;
+};
+
+SKV__ELEMENT uint64_t skv__bits_of_float64(double value)
+{
+    union skv__float64 number;
+    number.value = value;
+    return number.bits;
+}
+
+SKV__ELEMENT double skv__float64_of_bits(uint64_t bits)
+{
+    union skv__float64 number;
+    number.bits = bits;
+    return number.value;
+}
+
 /* bits / 2^shift to nearest, ties to even. A carry out of a fraction raises its exponent. */
 SKV__ELEMENT uint32_t skv__shift_rounding(uint32_t bits, uint32_t shift)
 {

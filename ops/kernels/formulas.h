@@ -11,6 +11,8 @@
 #ifndef SKV_OPS_KERNELS_FORMULAS_H
 #define SKV_OPS_KERNELS_FORMULAS_H
 
+#include "ops/kernels/settings.h"
+
 struct skv__gradient_terms {
     skv__real scale;
     skv__real weight_decay;
@@ -35,6 +37,36 @@ struct skv__adagrad {
     skv__real learning_rate;
     skv__real epsilon;
 };
+
+SKV__FORMULA struct skv__gradient_terms
+skv__gradient_terms_of(const struct skv__update_settings *settings)
+{
+    struct skv__gradient_terms terms = {(skv__real)settings->gradient_scale,
+                                        (skv__real)settings->weight_decay};
+    return terms;
+}
+
+SKV__FORMULA struct skv__sgd skv__sgd_of(const struct skv__update_settings *settings)
+{
+    struct skv__sgd sgd = {(skv__real)settings->learning_rate, (skv__real)settings->momentum};
+    return sgd;
+}
+
+SKV__FORMULA struct skv__adam skv__adam_of(const struct skv__update_settings *settings)
+{
+    struct skv__adam adam = {(skv__real)settings->beta1,     (skv__real)settings->one_minus_beta1,
+                             (skv__real)settings->beta2,     (skv__real)settings->one_minus_beta2,
+                             (skv__real)settings->step_size, (skv__real)settings->root_correction,
+                             (skv__real)settings->epsilon};
+    return adam;
+}
+
+SKV__FORMULA struct skv__adagrad skv__adagrad_of(const struct skv__update_settings *settings)
+{
+    struct skv__adagrad adagrad = {(skv__real)settings->learning_rate,
+                                   (skv__real)settings->epsilon};
+    return adagrad;
+}
 
 /* The gradient that every optimizer starts from. The other formulas return the new weight. */
 SKV__FORMULA skv__lanes skv__gradient_formula(struct skv__gradient_terms terms, skv__lanes weight,

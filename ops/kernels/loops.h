@@ -1,8 +1,8 @@
 /* Floating-point loops, compiled once for each precision and instruction set. The includer makes
  * the definitions that formulas.h asks for, and exports add_arrays() and update_arrays().
  *
- * A new optimizer needs its formula in formulas.h, its loop and a case here, and a case in
- * skv__state_arrays(). */
+ * A new optimizer needs its formula in formulas.h, its loop and a case here, a case in
+ * device/items.h, and its settings and state arrays in pass.c. */
 #ifndef SKV_OPS_KERNELS_LOOPS_H
 #define SKV_OPS_KERNELS_LOOPS_H
 
@@ -36,22 +36,11 @@ SKV__FORMULA void add_arrays(void *sum, const void *left, const void *right, siz
         store(sum, i, load(left, i) + load(right, i));
 }
 
-SKV__FORMULA struct skv__gradient_terms gradient_terms_of(const skv_optimizer *optimizer)
-{
-    return (struct skv__gradient_terms){
-        .scale = optimizer->gradient_scale == 0 ? 1 : (skv__real)optimizer->gradient_scale,
-        .weight_decay = (skv__real)optimizer->weight_decay,
-    };
-}
-
 /* These take `update` by value, so that the compiler knows that a store changes no field of it. */
 SKV__FORMULA void update_by_sgd(struct skv__update update)
 {
-    const struct skv__gradient_terms terms = gradient_terms_of(update.optimizer);
-    const struct skv__sgd sgd = {
-        .learning_rate = (skv__real)update.optimizer->learning_rate,
-        .momentum = (skv__real)update.optimizer->momentum,
-    };
+    const struct skv__gradient_terms terms = skv__gradient_terms_of(update.settings);
+    const struct skv__sgd sgd = skv__sgd_of(update.settings);
 
     for (size_t i = 0; i < update.count; i += LANE_COUNT) {
         skv__lanes weight = load(update.weights, i);
@@ -67,17 +56,8 @@ SKV__FORMULA void update_by_sgd(struct skv__update update)
 
 SKV__FORMULA void update_by_adam(struct skv__update update)
 {
-    const skv_optimizer *optimizer = update.optimizer;
-    const struct skv__gradient_terms terms = gradient_terms_of(optimizer);
-    const struct skv__adam adam = {
-        .beta1 = (skv__real)optimizer->beta1,
-        .one_minus_beta1 = (skv__real)(1 - optimizer->beta1),
-        .beta2 = (skv__real)optimizer->beta2,
-        .one_minus_beta2 = (skv__real)(1 - optimizer->beta2),
-        .step_size = (skv__real)update.factors.step_size,
-        .root_correction = (skv__real)update.factors.root_correction,
-        .epsilon = (skv__real)optimizer->epsilon,
-    };
+    const struct skv__gradient_terms terms = skv__gradient_terms_of(update.settings);
+    const struct skv__adam adam = skv__adam_of(update.settings);
 
     for (size_t i = 0; i < update.count; i += LANE_COUNT) {
         skv__lanes weight = load(update.weights, i);
@@ -92,11 +72,8 @@ SKV__FORMULA void update_by_adam(struct skv__update update)
 
 SKV__FORMULA void update_by_adagrad(struct skv__update update)
 {
-    const struct skv__gradient_terms terms = gradient_terms_of(update.optimizer);
-    const struct skv__adagrad adagrad = {
-        .learning_rate = (skv__real)update.optimizer->learning_rate,
-        .epsilon = (skv__real)update.optimizer->epsilon,
-    };
+    const struct skv__gradient_terms terms = skv__gradient_terms_of(update.settings);
+    const struct skv__adagrad adagrad = skv__adagrad_of(update.settings);
 
     for (size_t i = 0; i < update.count; i += LANE_COUNT) {
         skv__lanes weight = load(update.weights, i);
@@ -109,15 +86,17 @@ SKV__FORMULA void update_by_adagrad(struct skv__update update)
 
 SKV__FORMULA void update_arrays(const struct skv__update *update)
 {
-    switch (update->optimizer->kind) {
-    case SKV_OPTIMIZER_SGD:
+    switch ((enum skv__formula)update->settings->formula) {
+    case SKV__SGD_FORMULA:
         update_by_sgd(*update);
         break;
-    case SKV_OPTIMIZER_ADAM:
+    case SKV__ADAM_FORMULA:
         update_by_adam(*update);
         break;
-    case SKV_OPTIMIZER_ADAGRAD:
+    case SKV__ADAGRAD_FORMULA:
         update_by_adagrad(*update);
+        break;
+    case SKV__NO_FORMULA:
         break;
     }
 }

@@ -66,36 +66,53 @@ static const void *sum_sources(const struct skv__pass *pass, struct span span, v
     return sum;
 }
 
-static struct skv__step_factors step_factors_of(const struct skv__pass *pass)
+struct skv__update_settings skv__update_settings_of(const struct skv__pass *pass)
 {
-    const skv_optimizer *adam = pass->optimizer;
+    static const enum skv__formula formulas[] = {[SKV_OPTIMIZER_SGD] = SKV__SGD_FORMULA,
+                                                 [SKV_OPTIMIZER_ADAM] = SKV__ADAM_FORMULA,
+                                                 [SKV_OPTIMIZER_ADAGRAD] = SKV__ADAGRAD_FORMULA};
+    const skv_optimizer *optimizer = pass->optimizer;
 
-    if (!adam || adam->kind != SKV_OPTIMIZER_ADAM)
-        return (struct skv__step_factors){0};
-    return (struct skv__step_factors){
-        .step_size = adam->learning_rate / (1 - pow(adam->beta1, (double)pass->step)),
-        .root_correction = sqrt(1 - pow(adam->beta2, (double)pass->step)),
+    if (!optimizer)
+        return (struct skv__update_settings){0};
+    struct skv__update_settings settings = {
+        .formula = formulas[optimizer->kind],
+        .state_arrays = skv__state_arrays(optimizer),
+        .gradient_scale = optimizer->gradient_scale == 0 ? 1 : optimizer->gradient_scale,
+        .weight_decay = optimizer->weight_decay,
+        .learning_rate = optimizer->learning_rate,
+        .momentum = optimizer->momentum,
+        .beta1 = optimizer->beta1,
+        .one_minus_beta1 = 1 - optimizer->beta1,
+        .beta2 = optimizer->beta2,
+        .one_minus_beta2 = 1 - optimizer->beta2,
+        .epsilon = optimizer->epsilon,
     };
+    if (optimizer->kind == SKV_OPTIMIZER_ADAM) {
+        settings.step_size =
+            optimizer->learning_rate / (1 - pow(optimizer->beta1, (double)pass->step));
+        settings.root_correction = sqrt(1 - pow(optimizer->beta2, (double)pass->step));
+    }
+    return settings;
 }
 
-static void update_weights(const struct skv__pass *pass, struct skv__step_factors factors,
-                           struct span span, struct skv__target weights, const void *gradients)
+static void update_weights(const struct skv__pass *pass,
+                           const struct skv__update_settings *settings, struct span span,
+                           struct skv__target weights, const void *gradients)
 {
     struct skv__update update = {
-        .optimizer = pass->optimizer,
-        .factors = factors,
+        .settings = settings,
         .count = span.count,
         .weights = weights.data,
         .gradients = gradients,
     };
-    int state_arrays = skv__state_arrays(pass->optimizer);
 
-    for (int i = 0; i < state_arrays; i++)
+    for (int i = 0; i < settings->state_arrays; i++)
         update.state[i] = target_in(span, (struct skv__target){pass->state[i], weights.dtype}).data;
     span.set->update[weights.dtype](&update);
 }
 
-static void compute_value(const struct skv__pass *pass, struct skv__step_factors factors,
+static void compute_value(const struct skv__pass *pass, const struct skv__update_settings *settings,
                           struct span span, struct skv__target value)
 {
     union skv__block partial;
@@ -107,7 +124,7 @@ static void compute_value(const struct skv__pass *pass, struct skv__step_factors
     if (pass->optimizer) {
         const void *gradients = sum_sources(pass, span, &partial, &partial, &scratch);
         skv__convert_block(span.set, wide, as_source(value), span.count);
-        update_weights(pass, factors, span, wide, gradients);
+        update_weights(pass, settings, span, wide, gradients);
     } else {
         sum_sources(pass, span, wide.data, &partial, &scratch);
     }
@@ -168,7 +185,7 @@ void skv__run_pass(const struct skv__pass *pass)
     }
 
     const struct skv__kernel_set *set = skv__active_kernels();
-    const struct skv__step_factors factors = step_factors_of(pass);
+    const struct skv__update_settings settings = skv__update_settings_of(pass);
     for (size_t done = 0; done < pass->count;) {
         struct span span = span_from(set, done, pass->count);
         struct skv__target value = target_in(span, pass->value);
@@ -176,7 +193,7 @@ void skv__run_pass(const struct skv__pass *pass)
         if (is_copy)
             skv__convert_block(span.set, value, source_in(span, pass->sources[0]), span.count);
         else
-            compute_value(pass, factors, span, value);
+            compute_value(pass, &settings, span, value);
         for (size_t i = 0; i < pass->copy_count; i++)
             skv__convert_block(span.set, target_in(span, pass->copies[i]), as_source(value),
                                span.count);

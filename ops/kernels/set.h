@@ -3,6 +3,7 @@
 #define SKV_OPS_KERNELS_SET_H
 
 #include "ops/kernels/kernels.h"
+#include "ops/kernels/settings.h"
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #define SKV__HAVE_AVX2 1
@@ -26,16 +27,11 @@ union skv__block {
     uint64_t int64[SKV__BLOCK_COUNT];
 };
 
-/* What Adam derives from the number of the update, t. Computed once for a pass. */
-struct skv__step_factors {
-    double step_size;       /* learning_rate / (1 - beta1^t) */
-    double root_correction; /* sqrt(1 - beta2^t) */
-};
+struct skv__update_settings skv__update_settings_of(const struct skv__pass *pass);
 
 /* All arrays have the sum type. */
 struct skv__update {
-    const skv_optimizer *optimizer;
-    struct skv__step_factors factors;
+    const struct skv__update_settings *settings;
     size_t count;
     void *weights;
     const void *gradients; /* may be `weights` */
