@@ -63,6 +63,7 @@ include tools/report/local.mk
 include tools/report/page/local.mk
 include examples/local.mk
 include tests/local.mk
+include tests/device/local.mk
 include tests/graph/local.mk
 include tests/kernels/local.mk
 include tests/programs/local.mk

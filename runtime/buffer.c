@@ -1,12 +1,16 @@
 #include "runtime/buffer.h"
 
+#include "runtime/device/memory.h"
+#include "runtime/policy.h"
+
 #include <errno.h>
 #include <pthread.h>
 
 /* One for each memory node. */
 struct buffer {
-    uintptr_t address;
+    uintptr_t address; /* as StarPU has it: for OpenCL a cl_mem */
     size_t bytes;
+    struct skv__block *block; /* of a copy that we have allocated */
 };
 
 #if STARPU_MAJOR_VERSION == 1 && STARPU_MINOR_VERSION < 4
@@ -20,8 +24,8 @@ static void register_buffer(starpu_data_handle_t handle, home_node_type home, vo
     const struct buffer *original = interface;
     for (unsigned node = 0; node < STARPU_MAXNODES; node++) {
         struct buffer *buffer = starpu_data_get_interface_on_node(handle, node);
-        buffer->address = node == (unsigned)home ? original->address : 0;
-        buffer->bytes = original->bytes;
+        *buffer =
+            (struct buffer){node == (unsigned)home ? original->address : 0, original->bytes, NULL};
     }
 }
 
@@ -31,18 +35,35 @@ static size_t allocated_bytes(const struct buffer *buffer)
     return buffer->bytes ? buffer->bytes : 1;
 }
 
+static uintptr_t address_for_starpu(const struct skv__block *block, void *address)
+{
+    return (uintptr_t)(block && block->handle ? block->handle : address);
+}
+
+/* From our caches, because StarPU's may grow to most of a device's memory. */
 static starpu_ssize_t allocate_buffer(void *interface, unsigned node)
 {
     struct buffer *buffer = interface;
-    buffer->address = starpu_malloc_on_node(node, allocated_bytes(buffer));
+    struct skv__device *device = skv__device_of_node(node);
+    size_t bytes = allocated_bytes(buffer);
+    if (device || node == STARPU_MAIN_RAM) {
+        buffer->block = device ? skv__block_take(device, bytes) : skv__block_take_pinned(bytes);
+        buffer->address =
+            buffer->block ? address_for_starpu(buffer->block, buffer->block->address) : 0;
+    } else {
+        buffer->address = starpu_malloc_on_node(node, bytes);
+    }
     return buffer->address ? (starpu_ssize_t)buffer->bytes : -ENOMEM;
 }
 
 static void free_buffer(void *interface, unsigned node)
 {
     struct buffer *buffer = interface;
-    starpu_free_on_node(node, buffer->address, allocated_bytes(buffer));
-    buffer->address = 0;
+    if (buffer->block)
+        skv__block_return(buffer->block);
+    else
+        starpu_free_on_node(node, buffer->address, allocated_bytes(buffer));
+    *buffer = (struct buffer){.bytes = buffer->bytes};
 }
 
 static int copy_buffer(void *from, unsigned from_node, void *to, unsigned to_node, void *async)
@@ -51,6 +72,9 @@ static int copy_buffer(void *from, unsigned from_node, void *to, unsigned to_nod
     const struct buffer *target = to;
     if (source->bytes == 0)
         return 0;
+    skv__policy_expect_copy();
+    skv__device_count_copy(skv__device_of_node(to_node), skv__device_of_node(from_node),
+                           source->bytes);
     return starpu_interface_copy(source->address, 0, from_node, target->address, 0, to_node,
                                  source->bytes, async);
 }
@@ -82,6 +106,7 @@ static struct starpu_data_interface_ops buffer_ops = {
     .footprint = footprint,
     .compare = same_size,
     .interface_size = sizeof(struct buffer),
+    .dontcache = 1,
     .name = "starkv_buffer",
 };
 
@@ -94,9 +119,11 @@ starpu_data_handle_t skv__buffer_register(void *data, size_t bytes)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, choose_interface_id);
-    struct buffer buffer = {(uintptr_t)data, bytes};
+    const struct skv__block *block = bytes > 0 ? skv__block_at(data) : NULL;
+    struct buffer buffer = {address_for_starpu(block, data), bytes, NULL};
     starpu_data_handle_t handle;
-    starpu_data_register(&handle, STARPU_MAIN_RAM, &buffer, &buffer_ops);
+    starpu_data_register(&handle, block ? (int)block->device->memory_node : STARPU_MAIN_RAM,
+                         &buffer, &buffer_ops);
     /* The caller's StarPU may have another default. */
     starpu_data_set_sequential_consistency_flag(handle, 1);
     return handle;

@@ -4,6 +4,7 @@
 
 #include <starkv/starpu.h>
 
+/* `data` is wherever skv__device_of() says, and that memory node becomes the handle's home. */
 starpu_data_handle_t skv__buffer_register(void *data, size_t bytes);
 
 #endif

@@ -14,7 +14,7 @@ struct skv__visit {
     struct {
         const char *name;
         char *old_value;
-    } variables[16];
+    } variables[32];
     size_t variable_count;
 };
 

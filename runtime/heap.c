@@ -58,16 +58,33 @@ void *skv__heap_pop(struct skv__heap *heap)
     return heap->count ? remove_at(heap, 0) : NULL;
 }
 
-void *skv__heap_pop_if(struct skv__heap *heap, bool (*accept)(void *item))
+/* The first entry that is accepted and goes before `best`, which may be null. */
+static struct skv__heap_entry *find_better(struct skv__heap *heap, bool (*accept)(void *item),
+                                           const struct skv__heap_entry *best)
 {
-    if (heap->count && accept(heap->entries[0].item))
-        return remove_at(heap, 0);
-    size_t best = 0;
-    for (size_t i = 1; i < heap->count; i++)
-        if ((!best || goes_before(&heap->entries[i], &heap->entries[best])) &&
-            accept(heap->entries[i].item))
-            best = i;
-    return best ? remove_at(heap, best) : NULL;
+    struct skv__heap_entry *found = NULL;
+    for (size_t i = 0; i < heap->count; i++) {
+        bool is_better = !best || goes_before(&heap->entries[i], best);
+        if (is_better && accept(heap->entries[i].item))
+            best = found = &heap->entries[i];
+        if (i == 0 && (found || !is_better))
+            break;
+    }
+    return found;
+}
+
+void *skv__heaps_pop_if(struct skv__heap *const *heaps, size_t count, bool (*accept)(void *item))
+{
+    struct skv__heap *holder = NULL;
+    struct skv__heap_entry *best = NULL;
+    for (size_t i = 0; i < count; i++) {
+        struct skv__heap_entry *better = find_better(heaps[i], accept, best);
+        if (better) {
+            holder = heaps[i];
+            best = better;
+        }
+    }
+    return best ? remove_at(holder, (size_t)(best - holder->entries)) : NULL;
 }
 
 void skv__heap_free(struct skv__heap *heap)

@@ -27,8 +27,9 @@ bool skv__heap_push(struct skv__heap *heap, void *item, int priority);
 void *skv__heap_first(const struct skv__heap *heap);
 void *skv__heap_pop(struct skv__heap *heap);
 
-/* Removes the first item that `accept` takes; null if there is none. */
-void *skv__heap_pop_if(struct skv__heap *heap, bool (*accept)(void *item));
+/* Removes the first item that `accept` takes from any of the heaps, whose `inserted` the caller
+ * keeps in step; null if there is none. */
+void *skv__heaps_pop_if(struct skv__heap *const *heaps, size_t count, bool (*accept)(void *item));
 
 void skv__heap_free(struct skv__heap *heap);
 

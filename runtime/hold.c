@@ -1,5 +1,6 @@
 #include "runtime/hold.h"
 
+#include "runtime/policy.h"
 #include "runtime/runtime.h"
 #include "runtime/tensor.h"
 
@@ -41,7 +42,9 @@ void skv__hold_request(struct skv__hold *hold)
             access = SKV_READ_WRITE;
         }
     }
-    starpu_data_acquire_on_node_cb(tensor->handle, STARPU_MAIN_RAM, skv__starpu_mode(access),
+    if (skv__device_count() > 0 && !starpu_data_is_on_node(tensor->handle, tensor->home_node))
+        skv__policy_expect_copy();
+    starpu_data_acquire_on_node_cb(tensor->handle, tensor->home_node, skv__starpu_mode(access),
                                    acquired, hold);
 }
 
@@ -52,7 +55,7 @@ void skv__hold_release(struct skv__hold *hold)
         tensor->lingering_reads = 0;
     else if (is_counted(hold))
         atomic_fetch_add(&tensor->lingering_reads, 1);
-    starpu_data_release_on_node(hold->use.tensor->handle, STARPU_MAIN_RAM);
+    starpu_data_release_on_node(tensor->handle, tensor->home_node);
 }
 
 void skv__unpark_holds(skv_runtime *runtime)

@@ -1,57 +1,122 @@
 #include "runtime/job.h"
 
+#include "runtime/device/driver.h"
 #include "runtime/runtime.h"
 #include "runtime/service.h"
 
 #include <starpu.h>
 
-void skv__job_run(struct skv__job *job)
+/* The job may be gone after `run` if it has no `finish`, so the caller passes a copy. */
+static void finish(struct skv__job *job, struct skv__job copy, struct skv__error *failure)
 {
-    skv_runtime *runtime = job->runtime;
-    struct skv__event *event = job->event;
-    skv__event_run_here(event);
-    job->run(job);
-    skv__event_close(event);
-    skv__counter_done(runtime, &runtime->jobs);
+    if (copy.place)
+        copy.place->tasks_run++;
+    if (copy.finish)
+        copy.finish(job, failure);
+    else
+        skv__error_release(failure);
+    skv__event_close(copy.event);
+    skv__counter_done(copy.runtime, &copy.runtime->jobs);
 }
 
-static void run_job(void **buffers, void *job)
+static void begin(struct skv__job *job)
+{
+    skv__event_run_here(job->event);
+    skv__work_begin(job->place);
+    job->run(job);
+}
+
+void skv__job_run(struct skv__job *job)
+{
+    struct skv__job copy = *job;
+    begin(job);
+    finish(job, copy, skv__work_end());
+}
+
+static void run_on_cpu(void **buffers, void *job)
 {
     (void)buffers;
     skv__job_run(job);
 }
 
-static struct starpu_codelet job_codelet = {
+static void queue_on_device(void **buffers, void *argument)
+{
+    (void)buffers;
+    struct skv__job *job = argument;
+    /* StarPU complains if a worker's first task does not ask for the stream. */
+    job->place->driver->worker_stream(job->place);
+    begin(job);
+    job->rest = skv__work_suspend();
+}
+
+static void stream_has_ended(void *argument)
+{
+    struct skv__job *job = argument;
+    skv__event_resume_here(job->event);
+    finish(job, *job, skv__work_complete(job->rest));
+}
+
+static struct starpu_codelet host_codelet = {
     .where = STARPU_CPU,
-    .cpu_funcs = {run_job},
+    .cpu_funcs = {run_on_cpu},
     .name = "starkv_job",
+};
+
+static struct starpu_codelet device_codelet = {
+    .where = STARPU_CUDA | STARPU_OPENCL,
+    .cuda_funcs = {queue_on_device},
+    .cuda_flags = {STARPU_CUDA_ASYNC},
+    .opencl_funcs = {queue_on_device},
+    .opencl_flags = {STARPU_OPENCL_ASYNC},
+    .name = "starkv_device_job",
 };
 
 static void give_to_starpu(struct skv__job *job, const struct skv__label *label)
 {
     struct starpu_task *task = starpu_task_create();
-    task->cl = &job_codelet;
+    task->cl = job->place ? &device_codelet : &host_codelet;
     task->cl_arg = job;
     task->name = label->kind;
     task->priority = label->priority;
-    /* StarPU refuses a task only if there is no CPU worker, which the runtime has ruled out. */
+    if (job->place) {
+        skv__device_reserve(job->place, task);
+        task->callback_func = stream_has_ended;
+        task->callback_arg = job;
+    }
+    /* StarPU refuses a task only if there is no worker for it, which the runtime has ruled out. */
     int refused = starpu_task_submit(task);
     (void)refused;
+}
+
+static void start(skv_runtime *runtime, struct skv__job *job, const struct skv__job_spec *spec,
+                  struct skv__event *event)
+{
+    *job = (struct skv__job){spec->run, spec->finish, spec->place, runtime, .event = event};
+    skv__counter_add(&runtime->jobs);
+    if (!spec->aside || !skv__service_take(runtime, job, spec->label.priority))
+        give_to_starpu(job, &spec->label);
+}
+
+void skv__job_start(skv_runtime *runtime, struct skv__job *job, const struct skv__job_spec *spec)
+{
+    start(runtime, job, spec, skv__event_open(&runtime->recorder, &spec->label, 0));
+}
+
+void skv__job_start_unrecorded(skv_runtime *runtime, struct skv__job *job,
+                               const struct skv__job_spec *spec)
+{
+    start(runtime, job, spec, NULL);
 }
 
 void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
                      const struct skv__label *label)
 {
-    *job = (struct skv__job){run, runtime, skv__event_open(&runtime->recorder, label, 0)};
-    skv__counter_add(&runtime->jobs);
-    give_to_starpu(job, label);
+    skv__job_start(runtime, job, &(struct skv__job_spec){.run = run, .label = *label});
 }
 
 void skv__job_submit_aside(skv_runtime *runtime, struct skv__job *job,
                            void (*run)(struct skv__job *), const struct skv__label *label)
 {
-    *job = (struct skv__job){run, runtime, skv__event_open(&runtime->recorder, label, 0)};
-    skv__counter_add(&runtime->jobs);
-    if (!skv__service_take(runtime, job, label->priority))
-        give_to_starpu(job, label);
+    skv__job_start(runtime, job,
+                   &(struct skv__job_spec){.run = run, .aside = true, .label = *label});
 }

@@ -3,17 +3,40 @@
 #ifndef SKV_RUNTIME_JOB_H
 #define SKV_RUNTIME_JOB_H
 
+#include "runtime/device/work.h"
 #include "runtime/trace/event.h"
 
-/* Embedded in what it works on. `run` may free it or submit it again. */
-struct skv__job {
+struct skv__job;
+
+struct skv__job_spec {
+    /* Inside work whose place is `place`. */
     void (*run)(struct skv__job *job);
-    skv_runtime *runtime;
-    struct skv__event *event;
+    /* Outside it, once all that it queued has ended. Takes over the failure, which may be null, and
+     * may free the job or start it again. */
+    void (*finish)(struct skv__job *job, struct skv__error *failure);
+    struct skv__device *place;
+    bool aside;              /* on a service thread, which must have been started */
+    struct skv__label label; /* gives its priority, and its `kind` is its name */
 };
 
-/* Never runs the job on the calling thread, so locks may be held. The label gives its priority, and
- * its `kind` is its name. */
+/* Embedded in what it works on. */
+struct skv__job {
+    void (*run)(struct skv__job *job);
+    void (*finish)(struct skv__job *job, struct skv__error *failure);
+    struct skv__device *place;
+    skv_runtime *runtime;
+    struct skv__event *event;
+    struct skv__work_rest rest;
+};
+
+/* Never runs the job on the calling thread, so locks may be held. */
+void skv__job_start(skv_runtime *runtime, struct skv__job *job, const struct skv__job_spec *spec);
+
+/* The same, for one that records an event of its own. */
+void skv__job_start_unrecorded(skv_runtime *runtime, struct skv__job *job,
+                               const struct skv__job_spec *spec);
+
+/* A job on the host with no `finish`: `run` may free it or submit it again. */
 void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
                      const struct skv__label *label);
 

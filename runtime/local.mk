@@ -5,6 +5,17 @@ libcore_la_SOURCES += \
 	runtime/calibration.h \
 	runtime/deferred.c \
 	runtime/deferred.h \
+	runtime/device/addresses.c \
+	runtime/device/choice.c \
+	runtime/device/choice.h \
+	runtime/device/device.c \
+	runtime/device/device.h \
+	runtime/device/driver.h \
+	runtime/device/memory.c \
+	runtime/device/memory.h \
+	runtime/device/move.c \
+	runtime/device/work.c \
+	runtime/device/work.h \
 	runtime/dtype.c \
 	runtime/dtype.h \
 	runtime/error.c \
@@ -35,6 +46,8 @@ libcore_la_SOURCES += \
 	runtime/sized.h \
 	runtime/sparse.c \
 	runtime/task.c \
+	runtime/task.h \
+	runtime/task_at.c \
 	runtime/tensor.c \
 	runtime/tensor.h \
 	runtime/tensor_wait.c \
@@ -65,6 +78,16 @@ libcore_la_SOURCES += \
 	runtime/wait.h \
 	runtime/workers.c \
 	runtime/workers.h
+
+if HAVE_CUDA
+libcore_la_SOURCES += \
+	runtime/device/cuda_driver.c \
+	runtime/device/cuda_driver.h
+endif
+
+if HAVE_OPENCL
+libcore_la_SOURCES += runtime/device/opencl_driver.c
+endif
 
 if HAVE_MPI
 libcore_la_SOURCES += \

@@ -33,6 +33,9 @@ skv_status skv__placement_init(struct skv__placement *placement, struct skv__sea
 
     memset(seat, 0, sizeof *seat);
     gethostname(seat->host, sizeof seat->host - 1);
+    const char *gpus = getenv("CUDA_VISIBLE_DEVICES");
+    if (gpus)
+        skv__append(seat->visible_gpus, sizeof seat->visible_gpus, "%s", gpus);
     hwloc_bitmap_to_ulongs(placement->share, SKV__COUNT(seat->cpus), seat->cpus);
     return SKV_OK;
 }
@@ -56,6 +59,11 @@ skv_status skv__placement_divide(struct skv__placement *placement, const struct 
         if (other != rank && compete(&seats[rank], &seats[other])) {
             competitors++;
             position += other < rank;
+        }
+        if (strcmp(seats[rank].host, seats[other].host) == 0 &&
+            strcmp(seats[rank].visible_gpus, seats[other].visible_gpus) == 0) {
+            placement->gpu_ranks++;
+            placement->gpu_position += other < rank;
         }
     }
 

@@ -10,6 +10,7 @@
 /* What ranks tell each other. Processors past the first 4096 are not divided among ranks. */
 struct skv__seat {
     char host[128];
+    char visible_gpus[128]; /* CUDA_VISIBLE_DEVICES */
     unsigned long cpus[4096 / (8 * sizeof(unsigned long))];
 };
 
@@ -18,6 +19,8 @@ struct skv__placement {
     hwloc_bitmap_t share;      /* at first the whole set */
     int cores;                 /* in this rank's part of the set; at least 1 */
     char *text;                /* `share`, as "0-3" */
+    int gpu_ranks;             /* that see the same GPUs, */
+    int gpu_position;          /* and this rank's number among them */
 };
 
 skv_status skv__placement_init(struct skv__placement *placement, struct skv__seat *seat);

@@ -5,4 +5,7 @@
  * the policy's queue: shutdown, and tasks pinned to a worker. */
 void skv__policy_rouse(void);
 
+/* The same for devices' workers, which carry out StarPU's copies. Cheap without devices. */
+void skv__policy_expect_copy(void);
+
 #endif

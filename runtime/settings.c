@@ -124,6 +124,8 @@ skv_status skv__settings_read(const char *call, const skv_runtime_options *given
                          (int)settings->mpi);
     if (settings->mpi == SKV_MPI_NEVER && settings->mpi_comm)
         return SKV__FAIL(SKV_ERR_INVALID, "%s: mpi_comm is given with SKV_MPI_NEVER", call);
+    if (!settings->devices || !*settings->devices)
+        settings->devices = variable("STARKV_DEVICES") ? variable("STARKV_DEVICES") : "auto";
     status = skv__resolve_schedule(call, &settings->schedule);
     return status == SKV_OK ? resolve_timeout(call, &settings->timeout_seconds) : status;
 }

@@ -2,6 +2,7 @@
  */
 #include "runtime/tensor.h"
 
+#include "runtime/device/work.h"
 #include "runtime/util.h"
 
 #include <starkv/sparse.h>
@@ -14,12 +15,47 @@ static size_t row_bytes(const skv_tensor *tensor)
     return (size_t)skv__row_length(&tensor->shape) * skv_dtype_size(tensor->shape.dtype);
 }
 
+static bool grow_on_device(skv_tensor *tensor, size_t capacity)
+{
+    size_t most_bytes = SKV__MAX(row_bytes(tensor), sizeof *tensor->ids);
+    if (capacity > SIZE_MAX / most_bytes)
+        return false;
+    int64_t *ids = skv__device_alloc(tensor->device, capacity * sizeof *ids);
+    void *rows = skv__device_alloc(tensor->device, capacity * row_bytes(tensor));
+    bool moved = ids && rows;
+    if (moved) {
+        bool is_own_work = !skv__inside_work();
+        if (is_own_work)
+            skv__work_begin(tensor->device);
+        skv__work_copy(ids, tensor->ids, (size_t)tensor->row_count * sizeof *ids);
+        skv__work_copy(rows, tensor->data, (size_t)tensor->row_count * row_bytes(tensor));
+        struct skv__error *failure = is_own_work ? skv__work_end() : NULL;
+        moved = !failure;
+        skv__error_release(failure);
+    }
+    skv__device_free(moved ? tensor->ids : ids);
+    skv__device_free(moved ? tensor->data : rows);
+    if (moved) {
+        tensor->ids = ids;
+        tensor->data = rows;
+    }
+    return moved;
+}
+
+static bool grow_on_host(skv_tensor *tensor, size_t capacity)
+{
+    /* A copy may still be filling the arrays. */
+    if (skv__inside_work())
+        skv__work_wait();
+    return skv__resize_array(&tensor->ids, capacity, sizeof *tensor->ids) &&
+           skv__resize_array(&tensor->data, capacity, row_bytes(tensor));
+}
+
 bool skv__sparse_set_count(skv_tensor *tensor, int64_t count)
 {
     if (count > tensor->row_capacity) {
         size_t capacity = (size_t)count + (size_t)count / 8;
-        if (!skv__resize_array(&tensor->ids, capacity, sizeof *tensor->ids) ||
-            !skv__resize_array(&tensor->data, capacity, row_bytes(tensor)))
+        if (!(tensor->device ? grow_on_device : grow_on_host)(tensor, capacity))
             return false;
         tensor->row_capacity = (int64_t)capacity;
     }
@@ -66,12 +102,13 @@ skv_status skv_sparse_resize(skv_tensor *tensor, int64_t count)
 {
     int64_t kept = skv_sparse_count(tensor);
     skv_status status = set_count(__func__, tensor, count);
-    if (status == SKV_OK && count > kept) {
-        memset(tensor->ids + kept, 0, (size_t)(count - kept) * sizeof *tensor->ids);
-        memset((char *)tensor->data + kept * row_bytes(tensor), 0,
-               (size_t)(count - kept) * row_bytes(tensor));
-    }
-    return status;
+    if (status != SKV_OK || count <= kept)
+        return status;
+    skv__work_begin(tensor->device);
+    skv__work_zero(tensor->ids + kept, (size_t)(count - kept) * sizeof *tensor->ids);
+    skv__work_zero((char *)tensor->data + kept * row_bytes(tensor),
+                   (size_t)(count - kept) * row_bytes(tensor));
+    return skv__work_end_call(__func__);
 }
 
 skv_status skv_sparse_assign(skv_tensor *tensor, int64_t count, const int64_t *ids,
@@ -80,12 +117,16 @@ skv_status skv_sparse_assign(skv_tensor *tensor, int64_t count, const int64_t *i
     bool has_rows = skv_tensor_is_sparse(tensor) && count > 0;
     if (has_rows && (!ids || (!rows && row_bytes(tensor) > 0)))
         return SKV__NULL_ARGUMENT(__func__, ids ? "rows" : "ids");
-    skv_status status = set_count(__func__, tensor, count);
-    if (status == SKV_OK && has_rows) {
-        /* The caller may pass a part of the tensor's own arrays, which then have not moved. */
-        memmove(tensor->ids, ids, (size_t)count * sizeof *ids);
-        if (rows)
-            memmove(tensor->data, rows, (size_t)count * row_bytes(tensor));
-    }
+    struct skv__device *source;
+    skv_status status = has_rows ? skv__device_locate(__func__, ids, &source) : SKV_OK;
+    if (status == SKV_OK && has_rows && rows)
+        status = skv__device_locate(__func__, rows, &source);
+    if (status == SKV_OK)
+        status = set_count(__func__, tensor, count);
+    /* The caller may pass a part of the tensor's own arrays, which then have not moved. */
+    if (status == SKV_OK && has_rows)
+        status = skv__move_now(__func__, tensor->ids, ids, (size_t)count * sizeof *ids);
+    if (status == SKV_OK && has_rows)
+        status = skv__move_now(__func__, tensor->data, rows, (size_t)count * row_bytes(tensor));
     return status;
 }

@@ -1,4 +1,7 @@
 /* The caller's functions as StarPU tasks. */
+#include "runtime/task.h"
+
+#include "runtime/device/driver.h"
 #include "runtime/runtime.h"
 #include "runtime/sized.h"
 #include "runtime/tensor.h"
@@ -8,46 +11,38 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct user_task {
-    skv_runtime *runtime;
-    skv_task_function function;
-    void *argument;
-    bool owns_argument;
-    char name[128];
-    struct skv__event *event; /* until it has run */
-
-    skv_use *distinct; /* one for each StarPU buffer */
-    size_t distinct_count;
-    size_t *buffer_of_use;
-    void **data;
-    size_t use_count;
-};
-
-static void free_task(struct user_task *task)
+static void free_task(struct skv__task *task)
 {
     skv__event_discard(task->event);
     if (task->owns_argument)
         free(task->argument);
     free(task->distinct);
-    free(task->buffer_of_use);
+    free(task->distinct_of_use);
     free(task->data);
     free(task);
 }
 
-static struct skv__error *call_function(struct user_task *task, void **buffers)
+struct skv__error *skv__task_call(struct skv__task *task, void **buffers, void *stream)
 {
+    for (size_t i = 0; task->event && i < task->distinct_count; i++)
+        skv__history_granted(task->event, task->distinct[i]);
+    skv__event_run_here(task->event);
     for (size_t i = 0; i < task->distinct_count; i++)
         if ((task->distinct[i].access & SKV_READ) && task->distinct[i].tensor->failure)
             return skv__error_retain(task->distinct[i].tensor->failure);
 
     for (size_t i = 0; i < task->use_count; i++) {
-        size_t buffer = task->buffer_of_use[i];
-        skv_tensor *tensor = task->distinct[buffer].tensor;
-        task->data[i] = tensor->shape.is_sparse ? tensor : skv_buffer_data(buffers[buffer]);
+        size_t index = task->distinct_of_use[i];
+        skv_tensor *tensor = task->distinct[index].tensor;
+        if (tensor->shape.is_sparse)
+            task->data[i] = tensor;
+        else
+            task->data[i] = buffers ? skv_buffer_data(buffers[index]) : tensor->data;
     }
     skv__forget_message();
     atomic_fetch_add(&task->runtime->computing, 1);
-    skv_status status = task->function(task->data, task->argument);
+    skv_status status = stream ? task->cuda_function(task->data, task->argument, stream)
+                               : task->function(task->data, task->argument);
     atomic_fetch_sub(&task->runtime->computing, 1);
     if (status == SKV_OK)
         return NULL;
@@ -55,45 +50,91 @@ static struct skv__error *call_function(struct user_task *task, void **buffers)
                           task->name, task->runtime->rank, skv__message_or_status(status));
 }
 
-static void run_task(void **buffers, void *argument)
+static void mark_outputs(struct skv__task *task, struct skv__error *failure)
 {
-    struct user_task *task = argument;
-    for (size_t i = 0; task->event && i < task->distinct_count; i++)
-        skv__history_granted(task->event, task->distinct[i]);
-    skv__event_run_here(task->event);
-    struct skv__error *failure = call_function(task, buffers);
     if (failure)
         skv__log_failure(task->runtime, failure, task->runtime);
     for (size_t i = 0; i < task->distinct_count; i++)
         if (task->distinct[i].access & SKV_WRITE)
             skv__error_assign(&task->distinct[i].tensor->failure, failure);
     skv__error_release(failure);
+}
+
+static void close_event(struct skv__task *task)
+{
     for (size_t i = 0; task->event && i < task->distinct_count; i++)
         skv__history_release(task->event, task->distinct[i]);
     skv__event_close(task->event);
     task->event = NULL;
 }
 
-/* Runs after StarPU has released the task's tensors. */
-static void task_ended(void *argument)
+void skv__task_conclude(struct skv__task *task, struct skv__error *failure)
 {
-    struct user_task *task = argument;
+    mark_outputs(task, failure);
+    close_event(task);
+}
+
+void skv__task_end(struct skv__task *task)
+{
     skv_runtime *runtime = task->runtime;
     free_task(task);
     atomic_fetch_add(&runtime->activity, 1);
     skv__counter_done(runtime, &runtime->pending);
 }
 
+static void run_on_cpu(void **buffers, void *task)
+{
+    skv__task_conclude(task, skv__task_call(task, buffers, NULL));
+}
+
+#if STARPU_MAJOR_VERSION == 1 && STARPU_MINOR_VERSION < 4
+/* Nothing of ours runs between the end of the kernels and the release of the tensors, so the event
+ * covers only the launch. */
+static void close_event_after_stream(struct skv__task *task)
+{
+    close_event(task);
+}
+#else
+static void stream_has_ended(void *argument)
+{
+    struct skv__task *task = argument;
+    skv__event_resume_here(task->event);
+    close_event(task);
+}
+
+static void close_event_after_stream(struct skv__task *task)
+{
+    starpu_task_get_current()->epilogue_callback_func = stream_has_ended;
+    starpu_task_get_current()->epilogue_callback_arg = task;
+}
+#endif
+
+static void queue_on_gpu(void **buffers, void *task)
+{
+    struct skv__device *device = skv__device_of_worker(starpu_worker_get_id());
+    mark_outputs(task, skv__task_call(task, buffers, device->driver->worker_stream(device)));
+    device->tasks_run++;
+    close_event_after_stream(task);
+}
+
+/* Runs after StarPU has released the task's tensors. */
+static void task_ended(void *task)
+{
+    skv__task_end(task);
+}
+
 static struct starpu_codelet task_codelet = {
-    .where = STARPU_CPU,
-    .cpu_funcs = {run_task},
+    .where = STARPU_CPU | STARPU_CUDA,
+    .cpu_funcs = {run_on_cpu},
+    .cuda_funcs = {queue_on_gpu},
+    .cuda_flags = {STARPU_CUDA_ASYNC},
     .nbuffers = STARPU_VARIABLE_NBUFFERS,
     .name = "starkv_task",
 };
 
 static skv_status check_task(const char *call, const skv_runtime *runtime, const skv_task *task)
 {
-    if (!task->function)
+    if (!task->function && !task->cuda_function)
         return SKV__NULL_ARGUMENT(call, "the task's function");
     if (task->argument_size > 0 && !task->argument)
         return SKV__NULL_ARGUMENT(call, "the argument to copy");
@@ -112,27 +153,30 @@ static skv_status check_task(const char *call, const skv_runtime *runtime, const
             return SKV__FAIL(SKV_ERR_INVALID, "%s: use %zu has the unknown access %d", call, i,
                              (int)use->access);
     }
-    return SKV_OK;
+    struct skv__device *gpu;
+    return task->function ? SKV_OK : skv__need_cuda(call, &gpu);
 }
 
-static struct user_task *new_task(skv_runtime *runtime, const skv_task *description)
+static struct skv__task *allocate_task(skv_runtime *runtime, const skv_task *description)
 {
-    struct user_task *task = malloc(sizeof *task);
+    struct skv__task *task = malloc(sizeof *task);
     if (!task)
         return NULL;
     size_t slots = description->use_count + 1;
     bool copies = description->argument_size > 0;
-    *task = (struct user_task){
+    *task = (struct skv__task){
         .runtime = runtime,
         .function = description->function,
+        .cuda_function = description->cuda_function,
         .argument = copies ? malloc(description->argument_size) : description->argument,
         .owns_argument = copies,
+        .priority = skv__scheduled_priority(runtime, (int)description->priority),
         .distinct = calloc(slots, sizeof *task->distinct),
-        .buffer_of_use = calloc(slots, sizeof *task->buffer_of_use),
+        .distinct_of_use = calloc(slots, sizeof *task->distinct_of_use),
         .data = calloc(slots, sizeof *task->data),
         .use_count = description->use_count,
     };
-    if (!task->distinct || !task->buffer_of_use || !task->data || (copies && !task->argument)) {
+    if (!task->distinct || !task->distinct_of_use || !task->data || (copies && !task->argument)) {
         free_task(task);
         return NULL;
     }
@@ -142,11 +186,33 @@ static struct user_task *new_task(skv_runtime *runtime, const skv_task *descript
     return task;
 }
 
-/* Needs submit_lock. */
-static bool attach_tensors(struct user_task *task, const skv_use *uses, struct starpu_task *node)
+skv_status skv__task_new(const char *call, skv_runtime *runtime, const skv_task *description,
+                         struct skv__task **task)
+{
+    skv_status status = check_task(call, runtime, description);
+    if (status != SKV_OK)
+        return status;
+    *task = allocate_task(runtime, description);
+    if (!*task)
+        return SKV__NO_MEMORY(call);
+    struct skv__label label = {SKV__TASK_EVENT, (*task)->priority,
+                               .name = description->name ? description->name : "task"};
+    (*task)->event =
+        skv__event_open(&runtime->recorder, &label, skv__most_needs(description->use_count));
+    skv__counter_add(&runtime->pending);
+    return SKV_OK;
+}
+
+void skv__task_attach(struct skv__task *task, const skv_use *uses)
 {
     for (size_t i = 0; i < task->use_count; i++)
-        task->buffer_of_use[i] = skv__uses_add(task->distinct, &task->distinct_count, uses[i]);
+        task->distinct_of_use[i] = skv__uses_add(task->distinct, &task->distinct_count, uses[i]);
+    for (size_t i = 0; task->event && i < task->distinct_count; i++)
+        skv__history_queue(task->event, task->distinct[i]);
+}
+
+static bool set_buffers(const struct skv__task *task, struct starpu_task *node)
+{
     if (task->distinct_count > STARPU_NMAXBUFS) {
         /* StarPU frees both with the task. */
         node->dyn_handles = calloc(task->distinct_count, sizeof *node->dyn_handles);
@@ -156,7 +222,6 @@ static bool attach_tensors(struct user_task *task, const skv_use *uses, struct s
     }
     node->nbuffers = (int)task->distinct_count;
     for (size_t i = 0; i < task->distinct_count; i++) {
-        skv__history_queue(task->event, task->distinct[i]);
         STARPU_TASK_SET_HANDLE(node, task->distinct[i].tensor->handle, i);
         (node->dyn_modes ? node->dyn_modes : node->modes)[i] =
             skv__starpu_mode(task->distinct[i].access);
@@ -164,34 +229,57 @@ static bool attach_tensors(struct user_task *task, const skv_use *uses, struct s
     return true;
 }
 
+/* The GPU of the first row-sparse tensor on one, since StarPU cannot move those, or else of the
+ * largest output on one. */
+static const struct skv__device *preferred_gpu(const skv_use *uses, size_t count)
+{
+    const skv_tensor *largest = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const skv_tensor *tensor = uses[i].tensor;
+        if (!tensor->device || tensor->device->kind != SKV_DEVICE_CUDA)
+            continue;
+        if (tensor->shape.is_sparse)
+            return tensor->device;
+        if ((uses[i].access & SKV_WRITE) &&
+            (!largest || skv__shape_bytes(&tensor->shape) > skv__shape_bytes(&largest->shape)))
+            largest = tensor;
+    }
+    return largest ? largest->device : NULL;
+}
+
+static void choose_workers(const skv_task *task, struct starpu_task *node)
+{
+    bool may_use_gpu = task->cuda_function && skv__driver_of(SKV_DEVICE_CUDA);
+    const struct skv__device *gpu = may_use_gpu ? preferred_gpu(task->uses, task->use_count) : NULL;
+    if (gpu)
+        skv__device_reserve(gpu, node);
+    else
+        node->where = (task->function ? STARPU_CPU : 0) | (may_use_gpu ? STARPU_CUDA : 0);
+}
+
 skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
 {
     if (!runtime || !task)
         return SKV__NULL_ARGUMENT(__func__, runtime ? "task" : "runtime");
     skv_task description;
+    struct skv__task *submitted;
     skv_status status = skv__sized_read(__func__, task, &description, sizeof description);
     if (status == SKV_OK)
-        status = check_task(__func__, runtime, &description);
+        status = skv__task_new(__func__, runtime, &description, &submitted);
     if (status != SKV_OK)
         return status;
-    struct user_task *submitted = new_task(runtime, &description);
-    if (!submitted)
-        return SKV__NO_MEMORY(__func__);
 
     struct starpu_task *node = starpu_task_create();
     node->cl = &task_codelet;
     node->cl_arg = submitted;
     node->callback_func = task_ended;
     node->callback_arg = submitted;
-    node->priority = skv__scheduled_priority(runtime, (int)description.priority);
-    struct skv__label label = {SKV__TASK_EVENT, node->priority,
-                               .name = description.name ? description.name : "task"};
-    submitted->event =
-        skv__event_open(&runtime->recorder, &label, skv__most_needs(description.use_count));
+    node->priority = submitted->priority;
+    choose_workers(&description, node);
 
-    skv__counter_add(&runtime->pending);
     pthread_mutex_lock(&runtime->submit_lock);
-    if (!attach_tensors(submitted, description.uses, node))
+    skv__task_attach(submitted, description.uses);
+    if (!set_buffers(submitted, node))
         status = SKV__NO_MEMORY(__func__);
     else if (starpu_task_submit(node) != 0)
         status = SKV__FAIL(SKV_ERR_SYSTEM, "%s: StarPU has no worker for the task", __func__);
@@ -199,7 +287,7 @@ skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
     if (status != SKV_OK) {
         node->destroy = 0;
         starpu_task_destroy(node);
-        task_ended(submitted);
+        skv__task_end(submitted);
     }
     return status;
 }

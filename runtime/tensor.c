@@ -2,6 +2,7 @@
 #include "runtime/tensor.h"
 
 #include "runtime/buffer.h"
+#include "runtime/device/work.h"
 #include "runtime/runtime.h"
 
 #include <starkv/sparse.h>
@@ -46,13 +47,48 @@ static skv_status claim_memory(const char *call, skv_tensor *tensor)
     return status;
 }
 
+static void disclaim_memory(skv_tensor *tensor)
+{
+    if (fixed_bytes(tensor) == 0)
+        return;
+    pthread_mutex_lock(&live_memory_lock);
+    tdelete(tensor, &live_memory, compare_memory);
+    pthread_mutex_unlock(&live_memory_lock);
+}
+
+/* Makes the addresses of a tensor on the caller's device memory lead to that device. */
+static skv_status register_addresses(const char *call, skv_tensor *tensor)
+{
+    if (!tensor->device || tensor->owns_data || fixed_bytes(tensor) == 0)
+        return SKV_OK;
+    struct skv__block *block = malloc(sizeof *block);
+    if (!block)
+        return SKV__NO_MEMORY(call);
+    *block = (struct skv__block){tensor->data, fixed_bytes(tensor), .device = tensor->device};
+    skv_status status = skv__address_add(block);
+    if (status == SKV_OK) {
+        tensor->wrapped = block;
+        return SKV_OK;
+    }
+    free(block);
+    if (status == SKV_ERR_NO_MEMORY)
+        return SKV__NO_MEMORY(call);
+    return SKV__FAIL(status, "%s: %s at %p overlaps StarKV's own device memory", call,
+                     skv__shape_text(&tensor->shape).text, tensor->data);
+}
+
 static void free_contents(const skv_tensor *tensor)
 {
+    if (tensor->wrapped) {
+        skv__address_remove(tensor->wrapped);
+        free(tensor->wrapped);
+    }
     if (tensor->owns_data)
-        skv__pool_free(tensor->data);
-    if (tensor->shape.is_sparse)
-        free(tensor->data);
-    free(tensor->ids);
+        (tensor->device ? skv__device_free : skv__pool_free)(tensor->data);
+    if (tensor->shape.is_sparse) {
+        (tensor->device ? skv__device_free : free)(tensor->data);
+        (tensor->device ? skv__device_free : free)(tensor->ids);
+    }
     skv__error_release(tensor->failure);
 }
 
@@ -86,12 +122,15 @@ static skv_status register_tensor(const char *call, const skv_tensor *draft, skv
     }
     *tensor = *draft;
     skv_status status = claim_memory(call, tensor);
+    if (status == SKV_OK && (status = register_addresses(call, tensor)) != SKV_OK)
+        disclaim_memory(tensor);
     if (status != SKV_OK) {
         free_tensor(tensor);
         return status;
     }
     tensor->handle =
         skv__buffer_register(tensor->shape.is_sparse ? NULL : tensor->data, fixed_bytes(tensor));
+    tensor->home_node = starpu_data_get_home_node(tensor->handle);
     pthread_mutex_lock(&tensor->runtime->submit_lock);
     LIST_INSERT_HEAD(&tensor->runtime->tensors, tensor, link);
     pthread_mutex_unlock(&tensor->runtime->submit_lock);
@@ -111,51 +150,131 @@ static skv_status draft_tensor(const char *call, skv_runtime *runtime, skv_dtype
     return skv__shape_init(call, &draft->shape, dtype, ndim, shape);
 }
 
+static skv_status allocate_zeros(const char *call, skv_tensor *draft)
+{
+    size_t bytes = skv__shape_bytes(&draft->shape);
+    draft->owns_data = true;
+    draft->data = draft->device ? skv__device_alloc(draft->device, bytes)
+                                : skv__pool_alloc_zeros(&draft->runtime->pool, bytes);
+    if (!draft->data)
+        return SKV__FAIL(SKV_ERR_NO_MEMORY, "%s: out of %smemory for %s", call,
+                         draft->device ? "device " : "", skv__shape_text(&draft->shape).text);
+    if (!draft->device)
+        return SKV_OK;
+    skv__work_begin(draft->device);
+    skv__work_zero(draft->data, bytes);
+    return skv__work_end_call(call);
+}
+
+static skv_status allocate_no_rows(const char *call, skv_tensor *draft)
+{
+    if (draft->shape.ndim == 0)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: a row-sparse tensor needs at least one dimension",
+                         call);
+    draft->shape.is_sparse = true;
+    draft->ids = draft->device ? skv__device_alloc(draft->device, 1) : malloc(sizeof *draft->ids);
+    draft->data = draft->device ? skv__device_alloc(draft->device, 1) : malloc(1);
+    return draft->ids && draft->data ? SKV_OK : SKV__NO_MEMORY(call);
+}
+
+static skv_status create(const char *call, skv_status (*allocate)(const char *, skv_tensor *),
+                         skv_runtime *runtime, int device, skv_dtype dtype, int ndim,
+                         const int64_t *shape, skv_tensor **tensor)
+{
+    skv_tensor draft;
+    skv_status status = draft_tensor(call, runtime, dtype, ndim, shape, tensor, &draft);
+    if (status == SKV_OK)
+        status = skv__device_by_number(call, device, &draft.device);
+    if (status != SKV_OK)
+        return status;
+    status = allocate(call, &draft);
+    if (status == SKV_OK)
+        return register_tensor(call, &draft, tensor);
+    free_contents(&draft);
+    return status;
+}
+
 skv_status skv_tensor_create(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape,
                              skv_tensor **tensor)
 {
-    skv_tensor draft;
-    skv_status status = draft_tensor(__func__, runtime, dtype, ndim, shape, tensor, &draft);
-    if (status != SKV_OK)
-        return status;
-    draft.owns_data = true;
-    draft.data = skv__pool_alloc_zeros(&runtime->pool, skv__shape_bytes(&draft.shape));
-    if (!draft.data)
-        return SKV__FAIL(SKV_ERR_NO_MEMORY, "%s: out of memory for %s", __func__,
-                         skv__shape_text(&draft.shape).text);
-    return register_tensor(__func__, &draft, tensor);
+    return create(__func__, allocate_zeros, runtime, SKV_HOST, dtype, ndim, shape, tensor);
 }
 
-skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype dtype, int ndim,
-                           const int64_t *shape, skv_tensor **tensor)
+skv_status skv_tensor_create_on(skv_runtime *runtime, int device, skv_dtype dtype, int ndim,
+                                const int64_t *shape, skv_tensor **tensor)
 {
-    skv_tensor draft;
-    skv_status status = draft_tensor(__func__, runtime, dtype, ndim, shape, tensor, &draft);
-    if (status == SKV_OK)
-        status = check_memory(__func__, data, &draft.shape);
-    if (status != SKV_OK)
-        return status;
-    draft.data = data;
-    return register_tensor(__func__, &draft, tensor);
+    return create(__func__, allocate_zeros, runtime, device, dtype, ndim, shape, tensor);
 }
 
 skv_status skv_sparse_create(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape,
                              skv_tensor **tensor)
 {
-    skv_tensor draft;
-    skv_status status = draft_tensor(__func__, runtime, dtype, ndim, shape, tensor, &draft);
+    return create(__func__, allocate_no_rows, runtime, SKV_HOST, dtype, ndim, shape, tensor);
+}
+
+skv_status skv_sparse_create_on(skv_runtime *runtime, int device, skv_dtype dtype, int ndim,
+                                const int64_t *shape, skv_tensor **tensor)
+{
+    return create(__func__, allocate_no_rows, runtime, device, dtype, ndim, shape, tensor);
+}
+
+static skv_status expect_host_memory(const char *call, skv_tensor *draft)
+{
+    struct skv__device *device = NULL;
+    if (fixed_bytes(draft) > 0 && (skv__device_locate(call, draft->data, &device) || device))
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %p is device memory; see skv_tensor_wrap_cuda()",
+                         call, draft->data);
+    return SKV_OK;
+}
+
+static skv_status expect_cuda_memory(const char *call, skv_tensor *draft)
+{
+    skv_status status = skv__need_cuda(call, &draft->device);
+    size_t bytes = fixed_bytes(draft);
+    /* A tensor with no elements may have any address, and is on the first GPU. */
+    if (status != SKV_OK || bytes == 0)
+        return status;
+    struct skv__device *at_end = NULL;
+    status = skv__device_locate(call, draft->data, &draft->device);
     if (status != SKV_OK)
         return status;
-    if (ndim == 0)
-        return SKV__FAIL(SKV_ERR_INVALID, "%s: a row-sparse tensor needs at least one dimension",
-                         __func__);
-    draft.shape.is_sparse = true;
-    draft.ids = malloc(sizeof *draft.ids);
-    draft.data = malloc(1);
-    if (draft.ids && draft.data)
-        return register_tensor(__func__, &draft, tensor);
-    free_contents(&draft);
-    return SKV__NO_MEMORY(__func__);
+    if (!draft->device || draft->device->kind != SKV_DEVICE_CUDA)
+        return SKV__FAIL(SKV_ERR_INVALID,
+                         "%s: %p is not CUDA device memory; for host or managed memory see "
+                         "skv_tensor_wrap()",
+                         call, draft->data);
+    if (skv__device_locate(call, (char *)draft->data + bytes - 1, &at_end) != SKV_OK ||
+        at_end != draft->device)
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: %s at %p runs past the end of device memory", call,
+                         skv__shape_text(&draft->shape).text, draft->data);
+    return SKV_OK;
+}
+
+static skv_status wrap(const char *call, skv_status (*expect)(const char *, skv_tensor *),
+                       skv_runtime *runtime, void *data, skv_dtype dtype, int ndim,
+                       const int64_t *shape, skv_tensor **tensor)
+{
+    skv_tensor draft;
+    skv_status status = draft_tensor(call, runtime, dtype, ndim, shape, tensor, &draft);
+    if (status == SKV_OK)
+        status = check_memory(call, data, &draft.shape);
+    if (status != SKV_OK)
+        return status;
+    draft.data = data;
+    status = expect(call, &draft);
+    return status == SKV_OK ? register_tensor(call, &draft, tensor) : status;
+}
+
+skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype dtype, int ndim,
+                           const int64_t *shape, skv_tensor **tensor)
+{
+    return wrap(__func__, expect_host_memory, runtime, data, dtype, ndim, shape, tensor);
+}
+
+skv_status skv_tensor_wrap_cuda(skv_runtime *runtime, void *data, skv_dtype dtype, int ndim,
+                                const int64_t *shape, skv_tensor **tensor)
+{
+    return wrap(__func__, expect_cuda_memory, runtime, data, dtype, ndim, shape, tensor);
 }
 
 const char *skv__tensor_problem(const skv_tensor *tensor, const skv_runtime *runtime)
@@ -194,11 +313,7 @@ skv_status skv_tensor_destroy(skv_tensor *tensor)
 
     skv__tensor_drain(tensor);
     starpu_data_unregister(tensor->handle);
-    if (fixed_bytes(tensor) > 0) {
-        pthread_mutex_lock(&live_memory_lock);
-        tdelete(tensor, &live_memory, compare_memory);
-        pthread_mutex_unlock(&live_memory_lock);
-    }
+    disclaim_memory(tensor);
     free_tensor(tensor);
     return SKV_OK;
 }
@@ -218,6 +333,11 @@ size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use)
 void *skv_tensor_data(const skv_tensor *tensor)
 {
     return tensor ? tensor->data : NULL;
+}
+
+int skv_tensor_device(const skv_tensor *tensor)
+{
+    return tensor && tensor->device ? tensor->device->index : SKV_HOST;
 }
 
 skv_dtype skv_tensor_dtype(const skv_tensor *tensor)

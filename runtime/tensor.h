@@ -1,6 +1,7 @@
 #ifndef SKV_RUNTIME_TENSOR_H
 #define SKV_RUNTIME_TENSOR_H
 
+#include "runtime/device/memory.h"
 #include "runtime/hold.h"
 #include "runtime/shape.h"
 #include "runtime/trace/history.h"
@@ -11,9 +12,12 @@
 struct skv_tensor {
     skv_runtime *runtime;
     struct skv__shape shape;
+    struct skv__device *device; /* where its data and ids are; null for the host */
     void *data;
-    bool owns_data; /* a dense tensor's, which is then a pool buffer */
+    bool owns_data;             /* a dense tensor's, which on the host is then a pool buffer */
+    struct skv__block *wrapped; /* the caller's device memory, in the register of addresses */
     starpu_data_handle_t handle;
+    int home_node; /* the handle's: the host's if it has no bytes, as for a row-sparse tensor */
 
     /* Part of the contents: read and written under the same access as they are. */
     struct skv__error *failure;
@@ -57,7 +61,8 @@ size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use);
 /* What the tensor holds now. Needs read access. */
 size_t skv__tensor_bytes(const skv_tensor *tensor);
 
-/* Leaves added rows undefined. False, and no change, without memory. Needs write access. */
+/* Leaves added rows undefined. False, and no change, without memory. Needs write access. Inside
+ * work, moving a device's rows to larger arrays is a part of that work. */
 bool skv__sparse_set_count(skv_tensor *tensor, int64_t count);
 
 /* Waits for all earlier work on the tensor, and leaves its mark alone. */

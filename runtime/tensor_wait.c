@@ -102,9 +102,9 @@ static bool is_readable(skv_tensor *tensor)
 
 static bool is_writable(skv_tensor *tensor)
 {
-    if (starpu_data_acquire_on_node_try(tensor->handle, STARPU_MAIN_RAM, STARPU_RW) != 0)
+    if (starpu_data_acquire_on_node_try(tensor->handle, tensor->home_node, STARPU_RW) != 0)
         return false;
-    starpu_data_release_on_node(tensor->handle, STARPU_MAIN_RAM);
+    starpu_data_release_on_node(tensor->handle, tensor->home_node);
     return true;
 }
 

@@ -1,6 +1,8 @@
 #include "runtime/workers.h"
 
 #include "runtime/calibration.h"
+#include "runtime/device/choice.h"
+#include "runtime/device/device.h"
 #include "runtime/error.h"
 #include "runtime/guest.h"
 #include "runtime/policy.h"
@@ -63,14 +65,14 @@ static skv_status configure(struct skv__visit *visit, const skv_runtime_options 
     skv_status status = options->workers > 0 ? SKV_OK : read_worker_variable(&workers);
     if (status != SKV_OK)
         return status;
-    skv__visit_set(visit, "STARPU_NCPU", NULL);
-    skv__visit_set(visit, "STARPU_NCPUS", NULL);
+    static const char *const counts[] = {"STARPU_NCPU", "STARPU_NCPUS", "STARPU_NCUDA",
+                                         "STARPU_NOPENCL"};
+    for (size_t i = 0; i < SKV__COUNT(counts); i++)
+        skv__visit_set(visit, counts[i], NULL);
     starpu_conf_init(conf);
     conf->precedence_over_environment_variables = 1;
     conf->catch_signals = 0;
     conf->reserve_ncpus = 0;
-    conf->ncuda = 0;
-    conf->nopencl = 0;
     conf->ncpus = workers;
 
     const char *name = options->starpu_policy ? options->starpu_policy : getenv("STARPU_SCHED");
@@ -102,11 +104,11 @@ static skv_status init_starpu(struct skv__visit *visit, struct starpu_conf *conf
     skv__visit_set(visit, "STARPU_PERF_MODEL_DIR", calibration.path);
     /* StarPU 1.3 ignores the CPU set, and puts the first worker of every rank on core 0. */
     skv__visit_set(visit, "STARPU_WORKERS_NOBIND", "1");
-    skv__visit_default(visit, "HWLOC_COMPONENTS", "-x86");
+    /* The first runs on every processor, and the others start devices' drivers. */
+    skv__visit_default(visit, "HWLOC_COMPONENTS", "-x86,-opencl,-cuda,-nvml,-rsmi,-levelzero,-gl");
     skv__visit_default(visit, "STARPU_SILENT", "1");
     for (size_t i = 0; i < SKV__COUNT(submission_limits); i++)
         skv__visit_set(visit, submission_limits[i], NULL);
-    skv__visit_block_signals();
     int result = starpu_init(conf);
     skv__calibration_unlock(&calibration);
     if (result == 0)
@@ -117,12 +119,17 @@ static skv_status init_starpu(struct skv__visit *visit, struct starpu_conf *conf
 }
 
 static skv_status start_starpu(const skv_runtime_options *options,
+                               const struct skv__device_choice *choice,
                                const struct skv__placement *placement)
 {
     struct starpu_conf conf;
     struct skv__visit visit;
     skv__visit_enter(&visit);
+    skv__visit_block_signals();
+    int visible[SKV_DEVICE_OPENCL + 1];
     skv_status status = configure(&visit, options, placement->cores, &conf);
+    if (status == SKV_OK)
+        status = skv__choice_apply(choice, placement, &visit, &conf, visible);
     if (status == SKV_OK)
         status = init_starpu(&visit, &conf);
     skv__visit_leave(&visit);
@@ -152,11 +159,37 @@ static skv_status adopt_starpu(void)
     return SKV_OK;
 }
 
+/* Needs start_lock. */
+static void leave_starpu(void)
+{
+    skv__policy_rouse();
+    starpu_shutdown();
+    if (!starpu_is_initialized())
+        skv__calibration_close(&calibration);
+}
+
+static skv_status start_devices(const struct skv__device_choice *choice,
+                                const struct skv__placement *placement)
+{
+    skv_status status = skv__devices_start(placement);
+    if (status == SKV_OK && (status = skv__choice_check_running(choice)) != SKV_OK)
+        skv__devices_stop();
+    if (status != SKV_OK)
+        leave_starpu();
+    return status;
+}
+
 skv_status skv__workers_start(const skv_runtime_options *options,
                               const struct skv__placement *placement)
 {
+    struct skv__device_choice choice;
+    skv_status status = skv__choice_parse(options->devices, &choice);
+    if (status != SKV_OK)
+        return status;
     pthread_mutex_lock(&start_lock);
-    skv_status status = starpu_is_initialized() ? adopt_starpu() : start_starpu(options, placement);
+    status = starpu_is_initialized() ? adopt_starpu() : start_starpu(options, &choice, placement);
+    if (status == SKV_OK)
+        status = start_devices(&choice, placement);
     pthread_mutex_unlock(&start_lock);
     return status;
 }
@@ -164,10 +197,8 @@ skv_status skv__workers_start(const skv_runtime_options *options,
 void skv__workers_stop(void)
 {
     pthread_mutex_lock(&start_lock);
-    skv__policy_rouse();
-    starpu_shutdown();
-    if (!starpu_is_initialized())
-        skv__calibration_close(&calibration);
+    skv__devices_stop();
+    leave_starpu();
     pthread_mutex_unlock(&start_lock);
 }
 

@@ -33,14 +33,19 @@ typedef struct skv_runtime_options {
     const void *mpi_comm;
     /* One of StarPU's own policies, by name. Default: STARPU_SCHED, or else StarKV's policy. */
     const char *starpu_policy;
+    /* Accelerators: "none"; "cuda", the visible GPUs, divided among the ranks of a host; "auto",
+     * the same or else none; "opencl"; or a list such as "cuda:0,2" or "opencl:1". Default:
+     * STARKV_DEVICES, or else "auto". */
+    const char *devices;
 } skv_runtime_options;
 
 /* Starts a runtime; every rank of the communicator must call it.
  *
- * A StarPU that is already running is adopted as it is, and `workers`, `no_binding` and
- * `starpu_policy` then have no effect on it. So is an MPI that the caller has initialised, which
- * must provide MPI_THREAD_MULTIPLE. An MPI that StarKV initialises is finalised when the process
- * exits, provided that every runtime was destroyed without a communication failure. */
+ * A StarPU that is already running is adopted as it is, with all its devices, and `workers`,
+ * `no_binding` and `starpu_policy` then have no effect on it. So is an MPI that the caller has
+ * initialised, which must provide MPI_THREAD_MULTIPLE. An MPI that StarKV initialises is finalised
+ * when the process exits, provided that every runtime was destroyed without a communication
+ * failure. */
 SKV_API skv_status skv_runtime_create(const skv_runtime_options *options, skv_runtime **runtime);
 
 /* Waits for all work, destroys the stores and tensors that remain, and waits for the other ranks.

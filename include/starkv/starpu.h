@@ -12,13 +12,14 @@
  * unregister, partition or invalidate it. */
 SKV_API starpu_data_handle_t skv_tensor_handle(skv_tensor *tensor);
 
-/* The memory and the size of a tensor inside a codelet, from its entry in `buffers`. A row-sparse
- * tensor has none there: use sparse.h, on a CPU worker. */
+/* The memory and the size of a tensor inside a codelet, from its entry in `buffers`; on an
+ * OpenCL worker the memory is a cl_mem. A row-sparse tensor has none there: use sparse.h, on a CPU
+ * worker. */
 SKV_API void *skv_buffer_data(const void *buffer);
 SKV_API size_t skv_buffer_bytes(const void *buffer);
 
 /* StarKV's scheduling policy, for `starpu_conf.sched_policy` where the caller starts StarPU:
- * priority order, ties in order, idle CPU workers asleep. */
+ * priority order, ties in order, idle workers asleep. */
 SKV_API struct starpu_sched_policy *skv_starpu_policy(void);
 
 #endif

@@ -20,6 +20,11 @@ typedef struct skv_use {
  * tensors that it writes: see skv_fail(). */
 typedef skv_status (*skv_task_function)(void *const *data, void *argument);
 
+/* The same on a GPU, which is the current device. `data[i]` is in its memory; a row-sparse tensor
+ * stays where it is. It queues its work on `stream`, a cudaStream_t, and returns without waiting.
+ * The task ends when that work has. */
+typedef skv_status (*skv_cuda_function)(void *const *data, void *argument, void *stream);
+
 typedef struct skv_task {
     size_t size;
     const char *name; /* for messages; copied */
@@ -30,6 +35,9 @@ typedef struct skv_task {
     const skv_use *uses; /* copied; a tensor may be listed more than once */
     size_t use_count;
     int64_t priority; /* in the range of int */
+    /* Beside `function`, or in its place. The task then runs on the GPU that holds its largest
+     * output. If none does, it goes to the first free worker that it has a function for. */
+    skv_cuda_function cuda_function;
 } skv_task;
 
 /* Queues the task and returns. If a tensor that it reads is marked with a failure when its turn

@@ -11,6 +11,8 @@
 #include <stdatomic.h>
 
 struct skv__driver;
+struct skv__placement;
+struct starpu_task;
 
 struct skv__device {
     int index;
@@ -22,9 +24,14 @@ struct skv__device {
     char name[128];
     uint64_t memory_bytes;
     int distance; /* from this rank's cores, by hwloc: 0 on their NUMA node, or if unknown */
+    char pci_address[16]; /* such as "0000:3b:00.0"; empty if unknown */
+    char cpus[256];
 
     atomic_uint_fast64_t tasks_run;
     atomic_uint_fast64_t kernels_run; /* counted by whoever launches one */
+    atomic_uint_fast64_t bytes_from_host;
+    atomic_uint_fast64_t bytes_to_host;
+    atomic_uint_fast64_t bytes_from_peers;
 };
 
 /* Constant while a runtime lives. */
@@ -48,5 +55,33 @@ void *skv__opencl_buffer(const void *address, size_t *offset);
 /* Calls `release` before the devices stop, for what a higher layer keeps for each. Once for each
  * function, however often it is named. */
 void skv__at_devices_stop(void (*release)(void));
+
+/* ---- For the rest of runtime/ ---- */
+
+/* Once for each runtime, one at a time, while StarPU runs. The first start finds the devices. */
+skv_status skv__devices_start(const struct skv__placement *placement);
+void skv__devices_stop(void);
+
+/* Turns the caller's number, which may be SKV_HOST, into a device. */
+skv_status skv__device_by_number(const char *call, int number, struct skv__device **device);
+
+/* Gives the first CUDA device, or fails and says why there is none. */
+skv_status skv__need_cuda(const char *call, struct skv__device **first);
+
+/* Why this build cannot drive that kind; null if it can. */
+const char *skv__why_not_built(skv_device_kind kind);
+
+/* Null if the memory node, or the worker, is not a device's. */
+struct skv__device *skv__device_of_node(unsigned node);
+struct skv__device *skv__device_of_worker(int worker);
+
+/* As skv__device_of(), for an address of the caller's, which CUDA may know though we do not. Fails
+ * for a GPU that is not one of ours. */
+skv_status skv__device_locate(const char *call, const void *address, struct skv__device **device);
+
+/* Lets no other worker take the task. It still passes through the scheduling policy. */
+void skv__device_reserve(const struct skv__device *device, struct starpu_task *task);
+
+void skv__device_count_copy(struct skv__device *to, struct skv__device *from, size_t bytes);
 
 #endif

@@ -12,6 +12,7 @@
 #define STRAGGLER_SECONDS 0.05
 
 static _Thread_local uint64_t cause;
+static _Thread_local double last_end; /* of this thread's tasks and jobs */
 
 uint64_t skv__cause(void)
 {
@@ -168,6 +169,13 @@ void skv__event_run_here(struct skv__event *event)
     event->start = skv__now();
 }
 
+void skv__event_resume_here(struct skv__event *event)
+{
+    cause = skv__event_id(event);
+    if (event)
+        event->start = SKV__MAX(event->start, last_end);
+}
+
 /* Needs the lock. */
 static void record(struct skv__recorder *recorder, struct skv__event *event)
 {
@@ -189,6 +197,8 @@ void skv__event_close(struct skv__event *event)
         return;
     struct skv__recorder *recorder = event->recorder;
     event->end = skv__now();
+    if (event->label.category == SKV__TASK_EVENT || event->label.category == SKV__JOB_EVENT)
+        last_end = event->end;
     pthread_mutex_lock(&recorder->lock);
     if (recorder->is_on && event->id > recorder->first_id)
         record(recorder, event);

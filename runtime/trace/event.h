@@ -129,6 +129,10 @@ static inline struct skv__event *skv__event_open(struct skv__recorder *recorder,
 /* It starts now, on this thread, and becomes the thread's cause. */
 void skv__event_run_here(struct skv__event *event);
 
+/* For an event that has queued work on this device's worker, once that has ended: it becomes the
+ * cause again, and starts no earlier than the last such event here ended, as its work did. */
+void skv__event_resume_here(struct skv__event *event);
+
 /* The first ends it now and records it. */
 void skv__event_close(struct skv__event *event);
 void skv__event_discard(struct skv__event *event);

@@ -1,0 +1,16 @@
+# The runtime's devices: two of OpenCL's, or those that STARKV_DEVICES names.
+
+device_tests = \
+	tests/device/test_work
+
+if HAVE_CUNIT
+check_PROGRAMS += $(device_tests)
+TESTS += $(device_tests)
+endif
+
+# These reach hidden names, so they have the harness without the shared library.
+tests_device_test_work_SOURCES = \
+	tests/device/devices.c \
+	tests/device/devices.h \
+	tests/device/test_work.c
+tests_device_test_work_LDADD = $(tests_libharness_la_OBJECTS) libcore.la $(CUNIT_LIBS) -lm
