@@ -35,6 +35,7 @@ struct skv__store_type {
     const struct skv__backend *backend;
     bool distributed;
     bool asynchronous;
+    bool on_devices; /* keys are kept, summed and updated there, if the runtime has any */
 };
 
 /* Ignores case. */

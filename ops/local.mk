@@ -2,6 +2,11 @@ libcore_la_SOURCES += \
 	ops/backend.c \
 	ops/backend.h \
 	ops/calls.c \
+	ops/compute/compute.h \
+	ops/compute/dense.c \
+	ops/compute/launch.c \
+	ops/compute/launch.h \
+	ops/compute/rows.c \
 	ops/key.c \
 	ops/key.h \
 	ops/name.c \
@@ -32,6 +37,7 @@ libcore_la_SOURCES += \
 	ops/sharded/owner.c \
 	ops/sharded/payload.c \
 	ops/sharded/payload.h \
+	ops/sharded/placement.c \
 	ops/sharded/post.c \
 	ops/sharded/progress.c \
 	ops/sharded/round.c \

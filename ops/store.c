@@ -5,11 +5,15 @@
 #include "runtime/sized.h"
 #include "runtime/util.h"
 
+#include <starkv/device.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define DEFAULT_SLICE_BYTES (256 << 10)
+/* A GPU goes through the default slice faster than a task can be started. */
+#define DEVICE_SLICE_BYTES (4 << 20)
 
 skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int64_t fallback)
 {
@@ -20,6 +24,13 @@ skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int6
     if (*slice_bytes == 0)
         *slice_bytes = fallback;
     return SKV_OK;
+}
+
+/* Ranks must agree on it, whatever devices each has. */
+static int64_t default_slice_bytes(const skv_runtime *runtime, const struct skv__store_type *type)
+{
+    bool is_on_device = type->on_devices && !type->distributed && skv_device_count(runtime) > 0;
+    return is_on_device ? DEVICE_SLICE_BYTES : DEFAULT_SLICE_BYTES;
 }
 
 static skv_status check_staleness(const char *call, const struct skv__store_type *type,
@@ -63,7 +74,8 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
     if (status == SKV_OK)
         status = skv__sized_read(__func__, given, &options, sizeof options);
     if (status == SKV_OK)
-        status = skv__resolve_slice_bytes(__func__, &options.slice_bytes, DEFAULT_SLICE_BYTES);
+        status = skv__resolve_slice_bytes(__func__, &options.slice_bytes,
+                                          default_slice_bytes(runtime, type));
     if (status == SKV_OK)
         status = check_staleness(__func__, type, options.max_staleness);
     if (status == SKV_OK)

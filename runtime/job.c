@@ -6,15 +6,12 @@
 
 #include <starpu.h>
 
-/* The job may be gone after `run` if it has no `finish`, so the caller passes a copy. */
-static void finish(struct skv__job *job, struct skv__job copy, struct skv__error *failure)
+static void finish(struct skv__job *job, struct skv__error *failure)
 {
+    const struct skv__job copy = *job; /* which its `finish` may free */
     if (copy.place)
         copy.place->tasks_run++;
-    if (copy.finish)
-        copy.finish(job, failure);
-    else
-        skv__error_release(failure);
+    copy.finish(job, failure);
     skv__event_close(copy.event);
     skv__counter_done(copy.runtime, &copy.runtime->jobs);
 }
@@ -28,9 +25,8 @@ static void begin(struct skv__job *job)
 
 void skv__job_run(struct skv__job *job)
 {
-    struct skv__job copy = *job;
     begin(job);
-    finish(job, copy, skv__work_end());
+    finish(job, skv__work_end());
 }
 
 static void run_on_cpu(void **buffers, void *job)
@@ -53,7 +49,7 @@ static void stream_has_ended(void *argument)
 {
     struct skv__job *job = argument;
     skv__event_resume_here(job->event);
-    finish(job, *job, skv__work_complete(job->rest));
+    finish(job, skv__work_complete(job->rest));
 }
 
 static struct starpu_codelet host_codelet = {
@@ -106,17 +102,4 @@ void skv__job_start_unrecorded(skv_runtime *runtime, struct skv__job *job,
                                const struct skv__job_spec *spec)
 {
     start(runtime, job, spec, NULL);
-}
-
-void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
-                     const struct skv__label *label)
-{
-    skv__job_start(runtime, job, &(struct skv__job_spec){.run = run, .label = *label});
-}
-
-void skv__job_submit_aside(skv_runtime *runtime, struct skv__job *job,
-                           void (*run)(struct skv__job *), const struct skv__label *label)
-{
-    skv__job_start(runtime, job,
-                   &(struct skv__job_spec){.run = run, .aside = true, .label = *label});
 }

@@ -36,14 +36,6 @@ void skv__job_start(skv_runtime *runtime, struct skv__job *job, const struct skv
 void skv__job_start_unrecorded(skv_runtime *runtime, struct skv__job *job,
                                const struct skv__job_spec *spec);
 
-/* A job on the host with no `finish`: `run` may free it or submit it again. */
-void skv__job_submit(skv_runtime *runtime, struct skv__job *job, void (*run)(struct skv__job *),
-                     const struct skv__label *label);
-
-/* The same, on a service thread, which must have been started. */
-void skv__job_submit_aside(skv_runtime *runtime, struct skv__job *job,
-                           void (*run)(struct skv__job *), const struct skv__label *label);
-
 /* For the thread that takes the job. */
 void skv__job_run(struct skv__job *job);
 

@@ -15,6 +15,7 @@ static const struct skv__kernel_set *const sets_best_first[] = {
 };
 
 static const struct skv__kernel_set *_Atomic active_set;
+static atomic_bool is_reference_only;
 
 /* The best supported set of that name, or of any name if `name` is empty. */
 static const struct skv__kernel_set *find_set(const char *name)
@@ -45,12 +46,18 @@ bool skv__kernels_select(const char *name)
     if (!set)
         return false;
     atomic_store(&active_set, set);
+    is_reference_only = name && name[0] != '\0' && set == &skv__reference_kernels;
     return true;
 }
 
 const char *skv__kernels_name(void)
 {
     return skv__active_kernels()->name;
+}
+
+bool skv__kernels_allow_devices(void)
+{
+    return !is_reference_only;
 }
 
 const char *skv_kernel_set(void)

@@ -57,4 +57,7 @@ bool skv__kernels_select(const char *name);
 
 const char *skv__kernels_name(void);
 
+/* False once the reference set has been chosen by name: it then does all arithmetic. */
+bool skv__kernels_allow_devices(void);
+
 #endif

@@ -1,7 +1,9 @@
-/* skv_sparse_retain(): rows of a tensor by id, as an ordinary task. */
+/* skv_sparse_retain(): rows of a tensor by id, as a task where the input is. */
 #include "ops/rows/selection.h"
 
+#include "ops/compute/compute.h"
 #include "runtime/runtime.h"
+#include "runtime/task.h"
 #include "runtime/tensor.h"
 
 #include <starkv/sparse.h>
@@ -12,55 +14,68 @@ struct retain {
     skv_tensor *out;
 };
 
-/* Fills `packed`, which is zeros, with the wanted rows that the input has. */
-static bool collect(const skv_tensor *input, const struct skv__selection *wanted, void *packed)
+/* Makes the pass sum the input's rows for each wanted id. False without memory. */
+static bool find_listed(const struct skv__rows *input, const struct skv__selection *wanted,
+                        struct skv__pool *pool, struct skv__row_pass *pass)
 {
-    struct skv__rows rows = skv__rows_of(input);
-    struct skv__selection listed = {0};
-    if (input->shape.is_sparse && !skv__select(&listed, &input->runtime->pool, &rows, 1))
+    int64_t *starts =
+        skv__work_scratch(NULL, (size_t)(wanted->count + 1 + input->count) * sizeof *starts);
+    struct skv__selection listed;
+    if (!starts || !skv__select(&listed, pool, input, 1))
         return false;
+    int64_t *from = starts + wanted->count + 1;
+    int64_t picks = 0;
     for (int64_t i = 0, next = 0; i < wanted->count; i++) {
-        struct skv__target row = skv__elements_at(packed, rows.dtype, i * rows.width);
+        starts[i] = picks;
         while (next < listed.count && listed.ids[next] < wanted->ids[i])
             next++;
-        if (!input->shape.is_sparse)
-            skv__convert(row, skv__row_at(&rows, wanted->ids[i]), (size_t)rows.width);
-        else if (next < listed.count && listed.ids[next] == wanted->ids[i])
-            skv__selection_sum(&listed, next, 0, rows.width, row);
+        if (next < listed.count && listed.ids[next] == wanted->ids[i])
+            for (int64_t pick = listed.starts[next]; pick < listed.starts[next + 1]; pick++)
+                from[picks++] = listed.picks[pick].position;
     }
+    starts[wanted->count] = picks;
+    pass->starts = starts;
+    pass->from = from;
     skv__selection_free(&listed);
     return true;
+}
+
+/* Through a buffer, because the output may be either of the other two tensors. */
+static skv_status take_rows(const struct retain *retain, const struct skv__rows *input,
+                            const struct skv__selection *wanted)
+{
+    size_t bytes = (size_t)(wanted->count * input->width) * skv_dtype_size(input->dtype);
+    struct skv__target packed = {
+        skv__work_scratch(skv__if_it_computes(retain->input->device), bytes), input->dtype};
+    struct skv__row_pass pass = {wanted->count, input->width, skv__row_at(input, 0), input->width,
+                                 packed,        input->width, .from = wanted->ids};
+    if (!packed.data || (retain->input->shape.is_sparse &&
+                         !find_listed(input, wanted, &retain->input->runtime->pool, &pass)))
+        return SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
+    skv__compute_rows(&pass);
+    skv_status status = skv__selection_prepare(wanted, &retain->input->shape, &retain->out, 1);
+    if (status == SKV_OK)
+        skv__selection_fill(wanted, skv__as_source(packed), input->width, retain->out);
+    return status;
 }
 
 static skv_status run_retain(void *const *data, void *argument)
 {
     (void)data;
     const struct retain *retain = argument;
-    const struct skv__shape *shape = &retain->input->shape;
+    int64_t limit = retain->input->shape.extents[0];
     struct skv__rows input = skv__rows_of(retain->input);
     struct skv__rows ids = skv__ids_of(retain->ids);
-    skv_status status = skv__check_ids(&ids, shape->extents[0]);
+    skv_status status = skv__fetch_ids(&ids, limit);
     if (status == SKV_OK)
-        status = skv__check_ids(&input, shape->extents[0]);
+        status = skv__fetch_ids(&input, limit);
     if (status != SKV_OK)
         return status;
 
-    /* Through a buffer, because the output may be either of the other two. */
-    struct skv__pool *pool = &retain->input->runtime->pool;
     struct skv__selection wanted;
-    void *packed = NULL;
-    if (skv__select(&wanted, pool, &ids, 1))
-        packed =
-            skv__pool_alloc_zeros(pool, wanted.count * input.width * skv_dtype_size(input.dtype));
-    if (packed && collect(retain->input, &wanted, packed))
-        status = skv__selection_prepare(&wanted, shape, &retain->out, 1);
-    else
-        status = SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
-    for (int64_t i = 0; status == SKV_OK && i < wanted.count; i++)
-        skv__selection_put(&wanted, i, input.width, 0, input.width,
-                           skv__as_source(skv__elements_at(packed, input.dtype, i * input.width)),
-                           retain->out);
-    skv__pool_free(packed);
+    status = skv__select(&wanted, &retain->input->runtime->pool, &ids, 1)
+                 ? take_rows(retain, &input, &wanted)
+                 : SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
     skv__selection_free(&wanted);
     return status;
 }
@@ -78,12 +93,8 @@ skv_status skv_sparse_retain(skv_tensor *input, skv_tensor *ids, skv_tensor *out
     if (status != SKV_OK)
         return status;
     struct retain retain = {input, ids, out};
-    return skv_submit(input->runtime, &(skv_task){.size = sizeof(skv_task),
-                                                  .name = __func__,
-                                                  .function = run_retain,
-                                                  .argument = &retain,
-                                                  .argument_size = sizeof retain,
-                                                  .uses = uses,
-                                                  .use_count = 3,
-                                                  .priority = priority});
+    skv_task task = {sizeof task,   __func__, run_retain, &retain,
+                     sizeof retain, uses,     3,          .priority = priority};
+    return skv__submit_at(input->runtime, &task,
+                          skv__if_it_computes(input->device ? input->device : out->device));
 }

@@ -1,5 +1,6 @@
 #include "ops/rows/rows.h"
 
+#include "ops/compute/compute.h"
 #include "runtime/tensor.h"
 
 #include <inttypes.h>
@@ -25,8 +26,16 @@ struct skv__rows skv__ids_of(const skv_tensor *tensor)
                               .ids_are_int32 = tensor->shape.dtype == SKV_INT32};
 }
 
-skv_status skv__check_ids(const struct skv__rows *rows, int64_t limit)
+skv_status skv__fetch_ids(struct skv__rows *rows, int64_t limit)
 {
+    if (rows->count > 0 && skv__device_of(rows->ids)) {
+        size_t bytes =
+            (size_t)rows->count * (rows->ids_are_int32 ? sizeof(int32_t) : sizeof(int64_t));
+        rows->device_ids = rows->ids;
+        rows->ids = skv__bring_to_host(rows->ids, bytes);
+        if (!rows->ids)
+            return SKV__FAIL(SKV_ERR_SYSTEM, "the ids could not be read from their device");
+    }
     for (int64_t i = 0; rows->ids && i < rows->count; i++) {
         int64_t id = skv__row_id(rows, i);
         if (id < 0 || id >= limit)

@@ -16,6 +16,7 @@ struct skv__rows {
     const void *data; /* packed */
     skv_dtype dtype;
     int64_t width;
+    const void *device_ids; /* where `ids` was fetched from, if it was */
 };
 
 static inline int64_t skv__row_id(const struct skv__rows *rows, int64_t index)
@@ -56,8 +57,9 @@ static inline struct skv__source skv__row_at(const struct skv__rows *rows, int64
 struct skv__rows skv__rows_of(const skv_tensor *tensor);
 struct skv__rows skv__ids_of(const skv_tensor *tensor);
 
-/* Fails, with the id and the range but no context, unless all ids are below `limit`. */
-skv_status skv__check_ids(const struct skv__rows *rows, int64_t limit);
+/* Inside work: brings the ids to the host, for as long as the work lasts. Fails, with the id and
+ * the range but no context, unless all are below `limit`. */
+skv_status skv__fetch_ids(struct skv__rows *rows, int64_t limit);
 
 /* What can be checked at the call, when `out` is to get rows `ids` of `source`, which `what` names.
  */

@@ -1,5 +1,6 @@
 #include "ops/rows/selection.h"
 
+#include "ops/compute/compute.h"
 #include "runtime/tensor.h"
 #include "runtime/util.h"
 
@@ -48,6 +49,23 @@ static struct skv__pick *radix_sort(struct skv__pick *picks, struct skv__pick *s
     return picks;
 }
 
+/* False unless the ids came from a device that can sort. */
+static bool sort_on_device(struct skv__selection *selection, struct skv__pick *sorted)
+{
+    const struct skv__rows *list = selection->lists;
+    if (selection->list_count != 1 || !list->device_ids)
+        return false;
+    const int64_t *positions = skv__sort_on_device(
+        (struct skv__source){list->device_ids, list->ids_are_int32 ? SKV_INT32 : SKV_INT64},
+        list->count);
+    if (!positions)
+        return false;
+    for (int64_t i = 0; i < list->count; i++)
+        sorted[i] = selection->picks[positions[i]];
+    selection->picks = sorted;
+    return true;
+}
+
 static void sort_picks(struct skv__selection *selection, struct skv__pick *spare)
 {
     struct skv__pick *picks = selection->picks;
@@ -59,7 +77,7 @@ static void sort_picks(struct skv__selection *selection, struct skv__pick *spare
     }
     if (!ascending && selection->pick_count <= FEW_PICKS)
         insertion_sort(picks, selection->pick_count);
-    else if (!ascending)
+    else if (!ascending && !sort_on_device(selection, spare))
         selection->picks = radix_sort(picks, spare, selection->pick_count, varying_bits);
 }
 
@@ -136,9 +154,61 @@ static struct skv__source row_at_position(const struct skv__selection *selection
     return skv__as_source(skv__elements_at(list->data, list->dtype, row * list->width + column));
 }
 
+/* All lists' rows, one after the other. */
+static struct skv__source joined_rows(const struct skv__selection *selection, skv_dtype dtype)
+{
+    const struct skv__rows *lists = selection->lists;
+    if (selection->list_count == 1)
+        return skv__row_at(lists, 0);
+    size_t bytes = (size_t)(selection->pick_count * lists->width) * skv__dtype_size(dtype);
+    void *joined = skv__work_scratch(skv__if_it_computes(skv__work_place()), bytes);
+    for (size_t i = 0; joined && i < selection->list_count; i++)
+        skv__transfer(skv__elements_at(joined, dtype, selection->list_starts[i] * lists->width),
+                      skv__row_at(&lists[i], 0), (size_t)(lists[i].count * lists->width));
+    return (struct skv__source){joined, dtype};
+}
+
+bool skv__selection_fetch_sums(struct skv__selection *selection, skv_dtype dtype)
+{
+    bool is_on_host = true;
+    for (size_t i = 0; i < selection->list_count; i++)
+        is_on_host &= selection->lists[i].count == 0 || !skv__device_of(selection->lists[i].data);
+    if (is_on_host)
+        return skv__work_wait();
+
+    int64_t width = selection->lists->width;
+    void *sums =
+        skv__work_scratch(NULL, (size_t)(selection->count * width) * skv__dtype_size(dtype));
+    int64_t *from = skv__work_scratch(NULL, (size_t)selection->pick_count * sizeof *from);
+    struct skv__source source = joined_rows(selection, dtype);
+    if (!sums || !from || !source.data)
+        return false;
+    for (int64_t i = 0; i < selection->pick_count; i++)
+        from[i] = selection->picks[i].position;
+    skv__compute_rows(&(struct skv__row_pass){selection->count,
+                                              width,
+                                              source,
+                                              width,
+                                              {sums, dtype},
+                                              width,
+                                              selection->starts,
+                                              from,
+                                              NULL});
+    selection->sums = (struct skv__rows){.data = sums, .dtype = dtype, .width = width};
+    return skv__work_wait();
+}
+
 void skv__selection_sum(const struct skv__selection *selection, int64_t index, int64_t column,
                         int64_t width, struct skv__target sum)
 {
+    const struct skv__rows *sums = &selection->sums;
+    if (sums->data) {
+        skv__copy_row(
+            sum,
+            skv__as_source(skv__elements_at(sums->data, sums->dtype, index * sums->width + column)),
+            width);
+        return;
+    }
     size_t count = 0;
     for (int64_t i = selection->starts[index]; i < selection->starts[index + 1]; i++)
         selection->terms[count++] =
@@ -167,9 +237,32 @@ skv_status skv__selection_prepare(const struct skv__selection *selection,
             return SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory for %" PRId64 " rows",
                              selection->count);
         if (selection->count > 0)
-            memcpy(outs[i]->ids, selection->ids, (size_t)selection->count * sizeof(int64_t));
+            skv__work_copy(outs[i]->ids, selection->ids,
+                           (size_t)selection->count * sizeof(int64_t));
     }
     return SKV_OK;
+}
+
+void skv__selection_fill(const struct skv__selection *selection, struct skv__source rows,
+                         int64_t row_length, skv_tensor *out)
+{
+    struct skv__target target = {out->data, out->shape.dtype};
+    size_t elements = (size_t)(selection->count * row_length);
+    if (out->shape.is_sparse) {
+        skv__transfer(target, rows, elements);
+        return;
+    }
+    int64_t *from = skv__work_scratch(NULL, (size_t)selection->pick_count * sizeof *from);
+    if (!from)
+        return;
+    for (int64_t index = 0; index < selection->count; index++)
+        for (int64_t i = selection->starts[index]; i < selection->starts[index + 1]; i++)
+            from[selection->picks[i].position] = index;
+    /* A row that is wanted several times travels once. */
+    rows.data = skv__bring(skv__if_it_computes(out->device), rows.data,
+                           elements * skv__dtype_size(rows.dtype));
+    skv__compute_rows(&(struct skv__row_pass){selection->pick_count, row_length, rows, row_length,
+                                              target, row_length, .from = from});
 }
 
 void skv__selection_put(const struct skv__selection *selection, int64_t index, int64_t row_length,

@@ -22,14 +22,22 @@ struct skv__selection {
     size_t list_count;
     int64_t *list_starts;
     struct skv__source *terms;
+    struct skv__rows sums; /* on the host, if the lists' rows are not */
     void *memory;
 };
 
-/* Takes time linear in the rows. No id may be negative. False without memory. */
+/* Takes time linear in the rows. The ids are on the host, and none is negative. False without
+ * memory. */
 bool skv__select(struct skv__selection *selection, struct skv__pool *pool,
                  const struct skv__rows *lists, size_t list_count);
 
 void skv__selection_free(struct skv__selection *selection);
+
+/* All that follows runs inside work. */
+
+/* Comes before the next. If some list's rows are on a device, forms all the sums there, in `dtype`,
+ * and fetches them. False after a failure. */
+bool skv__selection_fetch_sums(struct skv__selection *selection, skv_dtype dtype);
 
 /* Sums `width` elements from `column` on of the rows with the `index`th id, in order of position.
  * The lists must still be valid. One thread at a time. */
@@ -42,7 +50,11 @@ skv_status skv__selection_prepare(const struct skv__selection *selection,
                                   const struct skv__shape *source, skv_tensor *const *outs,
                                   size_t out_count);
 
-/* Writes `width` elements from `column` on of the row with the `index`th id. */
+/* Writes an output from the selected rows, packed. Both may be anywhere. */
+void skv__selection_fill(const struct skv__selection *selection, struct skv__source rows,
+                         int64_t row_length, skv_tensor *out);
+
+/* Writes `width` elements from `column` on of the row with the `index`th id, on the host. */
 void skv__selection_put(const struct skv__selection *selection, int64_t index, int64_t row_length,
                         int64_t column, int64_t width, struct skv__source row, skv_tensor *out);
 

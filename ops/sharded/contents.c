@@ -22,10 +22,18 @@ static size_t state_row_bytes(const struct contents *contents)
            skv_dtype_size(skv__sum_type(contents->key->shape.dtype));
 }
 
+static void free_array(const struct contents *contents, void *array)
+{
+    if (contents->device)
+        skv__device_free(array);
+    else
+        free(array);
+}
+
 void skv__contents_drop_state(struct contents *contents)
 {
     for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++) {
-        free(contents->state[i]);
+        free_array(contents, contents->state[i]);
         contents->state[i] = NULL;
     }
     contents->updates = 0;
@@ -33,7 +41,7 @@ void skv__contents_drop_state(struct contents *contents)
 
 static void drop_rows(struct contents *contents)
 {
-    free(contents->value);
+    free_array(contents, contents->value);
     free(contents->ids);
     free(contents->listed);
     free(contents->buckets);
@@ -54,12 +62,22 @@ void skv__contents_free(struct contents *contents)
     skv__error_release(contents->held_failure);
 }
 
+static void *new_state(const struct contents *contents)
+{
+    size_t bytes = (size_t)contents->capacity * state_row_bytes(contents);
+    if (!contents->device)
+        return calloc(SKV__MAX(bytes, 1), 1);
+    void *state = skv__device_alloc(contents->device, bytes);
+    if (state)
+        skv__work_zero(state, bytes);
+    return state;
+}
+
 bool skv__contents_ensure_state(struct contents *contents, int arrays)
 {
     for (int i = 0; i < arrays; i++) {
         if (!contents->state[i])
-            contents->state[i] = calloc(SKV__MAX((size_t)contents->capacity, 1),
-                                        SKV__MAX(state_row_bytes(contents), 1));
+            contents->state[i] = new_state(contents);
         if (!contents->state[i])
             return false;
     }
@@ -111,8 +129,18 @@ static void prefer_huge_pages(void *array, size_t bytes)
         madvise((char *)array - lead, lead + bytes, MADV_HUGEPAGE);
 }
 
-static bool grow_array(void **array, size_t count, size_t item_bytes)
+static bool grow_array(const struct contents *contents, void **array, size_t count,
+                       size_t item_bytes)
 {
+    if (contents->device) {
+        void *grown = skv__device_alloc(contents->device, count * item_bytes);
+        if (!grown)
+            return false;
+        skv__work_copy(grown, *array, (size_t)contents->slots * item_bytes);
+        skv__device_free(*array);
+        *array = grown;
+        return true;
+    }
     if (!skv__resize_array(array, count, item_bytes))
         return false;
     prefer_huge_pages(*array, count * item_bytes);
@@ -152,12 +180,12 @@ static bool reserve_slots(struct contents *contents, int64_t slots)
     if (slots <= contents->capacity)
         return true;
     size_t capacity = (size_t)SKV__MAX(slots, 2 * contents->capacity);
-    bool grown = grow_array(&contents->value, capacity, value_row_bytes(contents)) &&
+    bool grown = grow_array(contents, &contents->value, capacity, value_row_bytes(contents)) &&
                  skv__resize_array(&contents->ids, capacity, sizeof *contents->ids) &&
                  skv__resize_array(&contents->listed, capacity, sizeof *contents->listed);
     for (int i = 0; grown && i < SKV__MAX_STATE_ARRAYS; i++)
         grown = !contents->state[i] ||
-                grow_array(&contents->state[i], capacity, state_row_bytes(contents));
+                grow_array(contents, &contents->state[i], capacity, state_row_bytes(contents));
     if (grown)
         contents->capacity = (int64_t)capacity;
     return grown;
@@ -167,6 +195,22 @@ static void write_initial_row(const struct contents *contents, int64_t id, struc
 {
     skv__initial_row(&contents->key->initializer, contents->key->shape.dtype, id,
                      contents->region.width, row);
+}
+
+/* Of the slots from `first` on. The host draws them, so that every device gets the same bits. */
+static void write_initial_rows(const struct contents *contents, int64_t first)
+{
+    size_t bytes = (size_t)(contents->slots - first) * value_row_bytes(contents);
+    if (bytes == 0)
+        return;
+    struct skv__target stored = contents_row(contents, first);
+    void *rows = contents->device ? skv__work_scratch(NULL, bytes) : stored.data;
+    for (int64_t slot = first; rows && slot < contents->slots; slot++)
+        write_initial_row(
+            contents, contents->ids[slot],
+            skv__elements_at(rows, stored.dtype, (slot - first) * contents->region.width));
+    if (contents->device)
+        skv__work_copy(stored.data, rows, bytes);
 }
 
 bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t count, int64_t *slots)
@@ -183,8 +227,9 @@ bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t co
     size_t state_bytes = state_row_bytes(contents);
     for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
         if (contents->state[i])
-            memset((char *)contents->state[i] + contents->slots * state_bytes, 0,
-                   (size_t)(needed - contents->slots) * state_bytes);
+            skv__work_zero((char *)contents->state[i] + contents->slots * state_bytes,
+                           (size_t)(needed - contents->slots) * state_bytes);
+    int64_t first_new = contents->slots;
     for (int64_t i = 0; i < count; i++) {
         if (slots[i] >= 0)
             continue;
@@ -192,8 +237,8 @@ bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t co
         *bucket_of(contents, ids[i]) = (struct bucket){ids[i], slot + 1};
         contents->ids[slot] = ids[i];
         contents->listed[slot] = false;
-        write_initial_row(contents, ids[i], contents_row(contents, slot));
     }
+    write_initial_rows(contents, first_new);
     return true;
 }
 
@@ -201,15 +246,18 @@ void skv__contents_clear(struct contents *contents)
 {
     if (!contents->state[0])
         drop_rows(contents);
-    for (int64_t slot = 0; slot < contents->slots; slot++) {
+    for (int64_t slot = 0; slot < contents->slots; slot++)
         contents->listed[slot] = false;
-        write_initial_row(contents, contents->ids[slot], contents_row(contents, slot));
-    }
+    write_initial_rows(contents, 0);
 }
 
-static void copy_row(const struct contents *contents, int64_t slot, struct skv__target row)
+static void gather_rows(const struct contents *contents, const int64_t *slots, int64_t count,
+                        void *packed)
 {
-    skv__copy_row(row, skv__as_source(contents_row(contents, slot)), contents->region.width);
+    int64_t width = contents->region.width;
+    struct skv__source stored = {contents->value, contents->key->shape.dtype};
+    skv__compute_rows(&(struct skv__row_pass){
+        count, width, stored, width, {packed, stored.dtype}, width, .from = slots});
 }
 
 static bool read_by_id(const struct contents *contents, const struct payload *wanted,
@@ -221,17 +269,16 @@ static bool read_by_id(const struct contents *contents, const struct payload *wa
     int64_t *slots = skv__pool_alloc(pool, (size_t)count * sizeof *slots);
     *result = skv__payload_of(PAYLOAD_BLOCK, contents->key->shape.dtype, count, width);
     bool allocated = slots && skv__payload_allocate(result, pool);
-    if (allocated)
+    if (allocated) {
         skv__contents_find(contents, ids, count, slots);
-    for (int64_t i = 0; allocated && i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count && slots[i + PREFETCH_DISTANCE] >= 0)
-            __builtin_prefetch(contents_row(contents, slots[i + PREFETCH_DISTANCE]).data);
-        struct skv__target row = skv__elements_at(result->data, result->dtype, i * width);
-        if (slots[i] >= 0)
-            copy_row(contents, slots[i], row);
-        else
-            write_initial_row(contents, ids[i], row);
+        gather_rows(contents, slots, count, result->data);
     }
+    bool draws_rows =
+        allocated && contents->key->initializer.kind != SKV_INIT_ZEROS && skv__work_wait();
+    for (int64_t i = 0; draws_rows && i < count; i++)
+        if (slots[i] < 0)
+            write_initial_row(contents, ids[i],
+                              skv__elements_at(result->data, result->dtype, i * width));
     skv__pool_free(slots);
     return allocated;
 }
@@ -239,21 +286,21 @@ static bool read_by_id(const struct contents *contents, const struct payload *wa
 static bool read_listed(const struct contents *contents, struct skv__pool *pool,
                         struct payload *result)
 {
+    int64_t *slots = skv__pool_alloc(pool, (size_t)contents->slots * sizeof *slots);
     int64_t count = 0;
-    for (int64_t slot = 0; slot < contents->slots; slot++)
-        count += contents->listed[slot];
-    int64_t width = contents->region.width;
-    *result = skv__payload_of(PAYLOAD_ROWS, contents->key->shape.dtype, count, width);
-    if (!skv__payload_allocate(result, pool))
-        return false;
+    for (int64_t slot = 0; slots && slot < contents->slots; slot++)
+        if (contents->listed[slot])
+            slots[count++] = slot;
+    *result =
+        skv__payload_of(PAYLOAD_ROWS, contents->key->shape.dtype, count, contents->region.width);
+    bool allocated = slots && skv__payload_allocate(result, pool);
     int64_t *ids = result->data;
-    for (int64_t slot = 0, i = 0; slot < contents->slots; slot++) {
-        if (contents->listed[slot]) {
-            ids[i] = contents->ids[slot];
-            copy_row(contents, slot, skv__elements_at(ids + count, result->dtype, i++ * width));
-        }
-    }
-    return true;
+    for (int64_t i = 0; allocated && i < count; i++)
+        ids[i] = contents->ids[slots[i]];
+    if (allocated)
+        gather_rows(contents, slots, count, ids + count);
+    skv__pool_free(slots);
+    return allocated;
 }
 
 bool skv__contents_read(const struct contents *contents, const struct payload *wanted,
@@ -268,7 +315,7 @@ bool skv__contents_read(const struct contents *contents, const struct payload *w
         skv__payload_of(PAYLOAD_BLOCK, contents->key->shape.dtype, region->rows, region->width);
     if (!skv__payload_allocate(result, pool))
         return false;
-    skv__convert((struct skv__target){result->data, result->dtype},
-                 skv__as_source(contents_row(contents, 0)), (size_t)region->elements);
+    skv__transfer((struct skv__target){result->data, result->dtype},
+                  skv__as_source(contents_row(contents, 0)), (size_t)region->elements);
     return true;
 }

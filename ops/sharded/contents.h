@@ -2,15 +2,13 @@
  *
  * A dense key's slice has a slot for each of its rows. A row-sparse key's has one for each row that
  * has been written, found through a hash table. Only a round's job changes the contents, and
- * nothing reads them meanwhile. */
+ * nothing reads them meanwhile. Values and state may be on a device, so what touches them runs
+ * inside work; ids are always on the host. */
 #ifndef SKV_OPS_SHARDED_CONTENTS_H
 #define SKV_OPS_SHARDED_CONTENTS_H
 
 #include "ops/key.h"
 #include "ops/sharded/payload.h"
-
-/* Rows lie at random in memory, so loops fetch this many ahead. */
-#define PREFETCH_DISTANCE 12
 
 struct bucket {
     int64_t id;
@@ -19,6 +17,7 @@ struct bucket {
 
 struct contents {
     const struct skv__key *key;
+    struct skv__device *device;
     struct skv__region region;
     int64_t slots;
     int64_t capacity;

@@ -5,28 +5,66 @@ void skv__deliver_slice(const struct skv__op *op, int64_t slice, const void *val
 {
     struct skv__region region = skv__region_of(&op->spec.key->slicing, slice);
     for (size_t i = 0; i < op->spec.output_count; i++)
-        skv__convert(tensor_part(op->spec.outputs[i], &region),
-                     (struct skv__source){value, op->spec.key->shape.dtype},
-                     (size_t)region.elements);
+        skv__transfer(tensor_part(op->spec.outputs[i], &region),
+                      (struct skv__source){value, op->spec.key->shape.dtype},
+                      (size_t)region.elements);
+}
+
+/* Puts each reply's rows straight into an output on the host or, with `out` null, into `packed`. */
+static void put_replies(const struct progress *progress, skv_tensor *out, struct skv__target packed)
+{
+    const struct skv__slicing *slicing = &progress->op->spec.key->slicing;
+    for (int64_t slice = 0; slice < slicing->count; slice++) {
+        struct skv__region region = skv__region_of(slicing, slice);
+        struct skv__rows reply = skv__payload_rows(&progress->shares[slice].reply, &region);
+        struct picked picked = skv__picked_for(progress, slice);
+        for (int64_t i = 0; out && i < picked.count; i++)
+            skv__selection_put(&progress->selection, picked.indices[i], slicing->row_length,
+                               region.first_column, region.width, skv__row_at(&reply, i), out);
+        if (!out)
+            skv__compute_rows(&(struct skv__row_pass){
+                picked.count, region.width, skv__row_at(&reply, 0), region.width,
+                skv__elements_at(packed.data, packed.dtype, region.first_column),
+                slicing->row_length, .to = picked.indices});
+    }
 }
 
 static skv_status assemble_by_id(const struct progress *progress)
 {
     const struct skv__op_spec *spec = &progress->op->spec;
-    const struct skv__slicing *slicing = &spec->key->slicing;
-    skv_status status = skv__selection_prepare(&progress->selection, &spec->key->shape,
-                                               spec->outputs, spec->output_count);
-    for (int64_t slice = 0; status == SKV_OK && slice < slicing->count; slice++) {
-        struct skv__region region = skv__region_of(slicing, slice);
-        struct skv__rows reply = skv__payload_rows(&progress->shares[slice].reply, &region);
-        struct picked picked = skv__picked_for(progress, slice);
-        for (size_t out = 0; out < spec->output_count; out++)
-            for (int64_t i = 0; i < picked.count; i++)
-                skv__selection_put(&progress->selection, picked.indices[i], slicing->row_length,
-                                   region.first_column, region.width, skv__row_at(&reply, i),
-                                   spec->outputs[out]);
+    const struct skv__selection *selection = &progress->selection;
+    int64_t row_length = spec->key->slicing.row_length;
+    struct skv__target packed = {NULL, spec->key->shape.dtype};
+    skv_status status =
+        skv__selection_prepare(selection, &spec->key->shape, spec->outputs, spec->output_count);
+    for (size_t i = 0; status == SKV_OK && i < spec->output_count; i++) {
+        skv_tensor *out = spec->outputs[i];
+        if (!out->device) {
+            put_replies(progress, out, packed);
+            continue;
+        }
+        if (!packed.data) {
+            packed.data = skv__work_scratch(NULL, (size_t)(selection->count * row_length) *
+                                                      skv_dtype_size(packed.dtype));
+            if (!packed.data)
+                return SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
+            put_replies(progress, NULL, packed);
+        }
+        skv__selection_fill(selection, skv__as_source(packed), row_length, out);
     }
     return status;
+}
+
+/* For what only the host can compute: where to write a tensor's array, and then the copy to it. */
+static void *open_on_host(const skv_tensor *tensor, void *array, size_t bytes)
+{
+    return tensor->device ? skv__work_scratch(NULL, bytes) : array;
+}
+
+static void close_on_host(const skv_tensor *tensor, void *array, const void *written, size_t bytes)
+{
+    if (tensor->device)
+        skv__work_copy(array, written, bytes);
 }
 
 /* With all rows listed, a row-sparse output is laid out like a dense one. */
@@ -37,8 +75,11 @@ static skv_status assemble_dense_key(const struct progress *progress)
         skv_tensor *out = spec->outputs[i];
         if (out->shape.is_sparse && !skv__sparse_set_count(out, spec->key->slicing.rows))
             return SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
-        for (int64_t id = 0; id < out->row_count; id++)
-            out->ids[id] = id;
+        size_t bytes = (size_t)out->row_count * sizeof *out->ids;
+        int64_t *ids = open_on_host(out, out->ids, bytes);
+        for (int64_t id = 0; ids && id < out->row_count; id++)
+            ids[id] = id;
+        close_on_host(out, out->ids, ids, bytes);
     }
     for (int64_t slice = 0; slice < spec->key->slicing.count; slice++)
         skv__deliver_slice(progress->op, slice, progress->shares[slice].reply.data);
@@ -52,14 +93,19 @@ static skv_status write_stored_rows(const struct skv__key *key, const struct skv
     bool is_sparse = out->shape.is_sparse;
     skv_status status = skv__selection_prepare(stored, &key->shape, &out, is_sparse);
     int64_t rows = is_sparse ? stored->count : key->slicing.rows;
-    for (int64_t row = 0, next = 0; status == SKV_OK && length > 0 && row < rows; row++) {
-        struct skv__target target = skv__elements_at(out->data, out->shape.dtype, row * length);
+    size_t bytes = (size_t)(rows * length) * skv_dtype_size(out->shape.dtype);
+    if (status != SKV_OK || bytes == 0)
+        return status;
+    void *data = open_on_host(out, out->data, bytes);
+    for (int64_t row = 0, next = 0; data && row < rows; row++) {
+        struct skv__target target = skv__elements_at(data, out->shape.dtype, row * length);
         if (is_sparse || (next < stored->count && stored->ids[next] == row))
             skv__selection_sum(stored, next++, 0, length, target);
         else
             skv__initial_row(&key->initializer, key->shape.dtype, row, length, target);
     }
-    return status;
+    close_on_host(out, out->data, data, bytes);
+    return SKV_OK;
 }
 
 static skv_status assemble_sparse_key(const struct progress *progress)

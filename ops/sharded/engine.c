@@ -34,8 +34,7 @@ void skv__errand_end(struct sharded_key *key)
     skv__counter_done(engine->runtime, &engine->errands);
 }
 
-void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
-                     struct errand errand)
+void skv__errand_job(struct sharded_key *key, struct skv__job *job, struct errand errand)
 {
     skv_runtime *runtime = key->engine->runtime;
     struct skv__label label = {SKV__JOB_EVENT, errand.priority, .kind = errand.name,
@@ -46,10 +45,9 @@ void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(
         !key->front->shape.is_sparse)
         label.bytes = (int64_t)dense_payload(key, errand.slice, key->front->shape.dtype).bytes;
     skv__errand_begin(key);
-    if (errand.aside)
-        skv__job_submit_aside(runtime, job, run, &label);
-    else
-        skv__job_submit(runtime, job, run, &label);
+    skv__job_start(
+        runtime, job,
+        &(struct skv__job_spec){errand.run, errand.finish, errand.place, errand.aside, label});
 }
 
 static skv_status compare_with_other_ranks(const struct engine *engine)
@@ -82,6 +80,7 @@ static void free_engine(struct engine *engine)
     skv__each_key(engine, skv__key_retire);
     skv__declarations_free(engine);
     skv__error_release(engine->failure);
+    free(engine->device_loads);
     free(engine->members);
     free(engine);
 }
@@ -118,6 +117,11 @@ static skv_status open_engine(skv_store *store)
         .members = members,
         .meeting_lock = PTHREAD_MUTEX_INITIALIZER,
     };
+    if (!skv__prepare_devices(engine)) {
+        free(engine);
+        free(members);
+        return SKV__NO_MEMORY("skv_store_create");
+    }
     store->backend_state = engine;
     if (!transport)
         return SKV_OK;

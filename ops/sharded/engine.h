@@ -33,6 +33,7 @@ struct share {
     struct skv__error *failure; /* of staging */
     struct payload reply;       /* until the outputs have it */
     struct skv__job job;
+    struct skv__error *job_failure; /* from its first half to its second */
 };
 
 /* An operation's backend_state.
@@ -56,6 +57,7 @@ struct progress {
     bool assembles;
     bool is_assembled;
     struct skv__job job;
+    struct skv__error *job_failure;
     struct skv__selection selection;
     int64_t *by_band;     /* indices into the selection */
     int64_t *band_starts; /* into by_band */
@@ -106,6 +108,12 @@ struct standing {
     int64_t pushes;          /* asynchronous ones, since all ranks last met */
 };
 
+/* How a request has ended. */
+struct outcome {
+    struct skv__error *failure;
+    bool breaks_key;
+};
+
 struct slice {
     struct sharded_key *key;
     int64_t index;
@@ -125,6 +133,7 @@ struct slice {
     struct request_list round; /* with the job; empty otherwise */
     int readers;               /* replies and jobs that are reading the contents */
     struct skv__job job;
+    struct outcome outcome; /* of the job */
 };
 
 struct sharded_key {
@@ -157,7 +166,8 @@ struct sharded_key {
 
     struct slice *slices; /* ours, in order */
     int64_t slice_count;
-    void *values; /* theirs, one after the other, if the key is dense */
+    void *values;               /* theirs, one after the other, if the key is dense */
+    struct skv__device *device; /* that has their contents and runs their jobs; null: the host */
 };
 
 struct engine {
@@ -177,9 +187,10 @@ struct engine {
     void *declarations; /* a search tree of those that this rank is collecting */
     LIST_HEAD(, declaration) declaration_list;
 
-    struct member *members;       /* one for each rank */
-    int away_count;               /* at most this many are away for anyone */
-    struct meeting *meeting;      /* that this rank is waiting in */
+    uint64_t *device_loads;  /* the bytes of keys on each device; null if all are on the host */
+    struct member *members;  /* one for each rank */
+    int away_count;          /* at most this many are away for anyone */
+    struct meeting *meeting; /* that this rank is waiting in */
     pthread_mutex_t meeting_lock; /* taken first, by one caller's thread at a time */
 };
 
@@ -224,12 +235,6 @@ static inline struct skv__target tensor_part(const skv_tensor *tensor,
     return skv__elements_at(tensor->data, tensor->shape.dtype, region->offset);
 }
 
-/* How a request has ended. */
-struct outcome {
-    struct skv__error *failure;
-    bool breaks_key;
-};
-
 #define ALL_SLICES (-1)
 
 /* What a job is for. */
@@ -238,6 +243,11 @@ struct errand {
     int64_t slice;
     int priority;
     bool aside; /* on a service thread */
+    struct skv__device *place;
+    /* The first runs without the lock, inside work. The second takes over the work's failure, and
+     * ends the errand. */
+    void (*run)(struct skv__job *job);
+    void (*finish)(struct skv__job *job, struct skv__error *failure);
 };
 
 /* engine.c */
@@ -247,8 +257,7 @@ void skv__engine_unlock(struct engine *engine); /* and runs what was deferred */
  * lock. */
 void skv__errand_begin(struct sharded_key *key);
 void skv__errand_end(struct sharded_key *key);
-void skv__errand_job(struct sharded_key *key, struct skv__job *job, void (*run)(struct skv__job *),
-                     struct errand errand);
+void skv__errand_job(struct sharded_key *key, struct skv__job *job, struct errand errand);
 
 /* keys.c */
 bool skv__sharded_open_key(skv_store *store, struct skv__key *front);    /* takes the lock */
@@ -258,6 +267,14 @@ void skv__key_retire(struct sharded_key *key);
 void skv__key_drop(struct sharded_key *key);
 /* Calls `visit` for each key, also if that retires some. */
 void skv__each_key(struct engine *engine, void (*visit)(struct sharded_key *));
+
+/* placement.c */
+bool skv__prepare_devices(struct engine *engine); /* false without memory */
+void skv__key_place(struct sharded_key *key);     /* takes the lock */
+void skv__key_unplace(struct sharded_key *key);
+/* Where a job that reads or writes these tensors for the key is to run. */
+struct skv__device *skv__place_for(const struct sharded_key *key, skv_tensor *const *tensors,
+                                   size_t count);
 
 /* declare.c */
 void skv__declare_if_due(struct sharded_key *key);
@@ -290,7 +307,7 @@ bool skv__must_stage(const struct lane *lane, const struct share *share);
 void skv__stage(struct share *share);
 void skv__stage_queued(struct progress *progress);
 
-/* scatter.c and deliver.c, without the lock. A failure's message has no context. */
+/* scatter.c and deliver.c, inside work and without the lock. A failure's message has no context. */
 struct picked {
     const int64_t *indices; /* into the selection */
     int64_t count;
@@ -303,6 +320,9 @@ void skv__deliver_slice(const struct skv__op *op, int64_t slice, const void *val
 skv_status skv__assemble(const struct progress *progress);
 /* The error for a status that one of these has just given on this thread; null for SKV_OK. */
 struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status);
+/* Takes over both. The work's failure, with its context, is the cause of the job's own. */
+struct skv__error *skv__job_failure(const struct skv__op *op, struct skv__error *of_work,
+                                    struct skv__error *own);
 
 /* owner.c */
 void skv__slice_submit(struct slice *slice, struct request *request);
@@ -323,7 +343,7 @@ bool skv__note_request(struct slice *slice, const struct request *request);
 bool skv__round_is_complete(const struct slice *slice, int present, int viewer);
 void skv__restart_push_counts(struct slice *slice);
 
-/* round.c and update.c, without the lock */
+/* round.c and update.c, inside work and without the lock */
 struct outcome skv__round_run(struct slice *slice);
 /* Applies the round's total, or the held one, if there is any. May also fill the outputs of
  * `reader`, which may be null, and then sets `*delivered`. */

@@ -16,7 +16,11 @@ static void free_key(struct sharded_key *key)
     for (int64_t i = 0; key->lanes && i < key->front->slicing.count; i++)
         skv__error_release(key->lanes[i].broken);
     skv__error_release(key->last_failure);
-    skv__pool_free(key->values);
+    if (key->device)
+        skv__device_free(key->values);
+    else
+        skv__pool_free(key->values);
+    skv__key_unplace(key);
     skv__pool_trim(pool_of(key));
     skv__key_release(key->front);
     free(key->slices);
@@ -49,6 +53,7 @@ static bool allocate_slices(struct sharded_key *key)
         slice->key = key;
         slice->index = first + i * engine->size;
         slice->contents.key = key->front;
+        slice->contents.device = key->device;
         slice->contents.region = skv__region_of(&key->front->slicing, slice->index);
         TAILQ_INIT(&slice->changes);
         TAILQ_INIT(&slice->pushes);
@@ -56,6 +61,23 @@ static bool allocate_slices(struct sharded_key *key)
         TAILQ_INIT(&slice->round);
     }
     return true;
+}
+
+static void *allocate_zeros(const struct sharded_key *key, size_t bytes)
+{
+    if (!key->device)
+        return skv__pool_alloc_zeros(pool_of(key), bytes);
+    void *zeros = skv__device_alloc(key->device, bytes);
+    if (!zeros)
+        return NULL;
+    skv__work_begin(key->device);
+    skv__work_zero(zeros, bytes);
+    struct skv__error *failure = skv__work_end();
+    if (!failure)
+        return zeros;
+    skv__error_release(failure);
+    skv__device_free(zeros);
+    return NULL;
 }
 
 static bool allocate_values(struct sharded_key *key)
@@ -66,8 +88,7 @@ static bool allocate_values(struct sharded_key *key)
     int64_t elements = 0;
     for (int64_t i = 0; i < key->slice_count; i++)
         elements += key->slices[i].contents.region.elements;
-    key->values =
-        skv__pool_alloc_zeros(pool_of(key), (size_t)elements * skv_dtype_size(shape->dtype));
+    key->values = allocate_zeros(key, (size_t)elements * skv_dtype_size(shape->dtype));
     for (int64_t i = 0, offset = 0; key->values && i < key->slice_count; i++) {
         struct contents *contents = &key->slices[i].contents;
         contents->value = skv__elements_at(key->values, shape->dtype, offset).data;
@@ -104,16 +125,15 @@ bool skv__sharded_open_key(skv_store *store, struct skv__key *front)
         .users = 1,
     };
     TAILQ_INIT(&key->operations);
+    skv__key_place(key);
     bool opened = allocate_slices(key) && allocate_values(key);
-    if (opened) {
-        skv__engine_lock(engine);
-        opened = list_key(key);
-        skv__engine_unlock(engine);
-    }
+    skv__engine_lock(engine);
+    opened = opened && list_key(key);
     if (opened)
         front->backend_state = key;
     else
         free_key(key);
+    skv__engine_unlock(engine);
     return opened;
 }
 

@@ -25,7 +25,7 @@ static void choose_how_to_reply(const struct slice *slice, struct request *reque
     } else {
         /* Asynchronous pushes would otherwise wait for the link, or for a rank that has stopped. */
         request->packs_reply = request->payload.form == PAYLOAD_IDS ||
-                               slice->key->front->shape.is_sparse ||
+                               slice->key->front->shape.is_sparse || slice->key->device ||
                                slice->key->engine->store->type->asynchronous;
     }
 }
@@ -84,6 +84,8 @@ static void answer(struct slice *slice, struct request *request, struct outcome 
         outcome.failure = reply_failure ? reply_failure : slice->contents.failure;
     skv__payload_free(&request->payload);
     skv__error_assign(&request->failure, NULL);
+    if (outcome.failure)
+        skv__payload_free(&request->reply);
     if (request->op) {
         if (request->reads_inputs)
             skv__inputs_returned(progress_of(request->op));
@@ -110,12 +112,23 @@ static void answer_all(struct slice *slice, struct request_list *list, struct ou
         answer(slice, ours, outcome);
 }
 
-static void start_job(struct slice *slice, struct skv__job *job, void (*run)(struct skv__job *),
-                      const char *name, int priority)
+static void start_job(struct slice *slice, struct skv__job *job, struct errand errand)
 {
-    skv__errand_job(
-        slice->key, job, run,
-        (struct errand){name, slice->index, priority, slice->key->engine->serves_aside});
+    errand.slice = slice->index;
+    errand.aside = slice->key->engine->serves_aside;
+    skv__errand_job(slice->key, job, errand);
+}
+
+/* Takes over the failure of a job's work, which may be null. */
+static struct skv__error *owners_failure(const struct slice *slice, struct skv__error *of_work)
+{
+    if (!of_work)
+        return NULL;
+    struct skv__error *failure = skv__error_follow(
+        of_work, "%s, on its owner, rank %d: ", skv__key_text(slice->key->name).text,
+        slice->key->engine->rank);
+    skv__error_release(of_work);
+    return failure;
 }
 
 static void run_pull(struct skv__job *job)
@@ -126,6 +139,15 @@ static void run_pull(struct skv__job *job)
         skv__deliver_slice(request->op, slice->index, slice->contents.value);
     else if (!slice->contents.failure && request->packs_reply)
         pack_reply(slice, request);
+}
+
+static void finish_pull(struct skv__job *job, struct skv__error *failure)
+{
+    struct request *request = SKV__CONTAINER(job, struct request, job);
+    struct slice *slice = request->slice;
+    if (failure)
+        skv__error_assign(&request->reply_failure, NULL);
+    skv__error_keep_first(&request->reply_failure, owners_failure(slice, failure));
     skv__engine_lock(slice->key->engine);
     /* Still a reader, so that no round changes the mark under the answer. */
     answer(slice, request, (struct outcome){0});
@@ -147,7 +169,9 @@ static void start_pulls(struct slice *slice)
             int priority = pull->ask.priority;
             bool goes_first = !pull->op && priority < INT_MAX &&
                               slice->key->engine->runtime->schedule != SKV_SCHEDULE_FIFO;
-            start_job(slice, &pull->job, run_pull, "pull", priority + goes_first);
+            start_job(slice, &pull->job,
+                      (struct errand){"pull", .priority = priority + goes_first,
+                                      .place = slice->key->device, run_pull, finish_pull});
         } else {
             answer(slice, pull, (struct outcome){0});
         }
@@ -157,12 +181,23 @@ static void start_pulls(struct slice *slice)
 static void run_round(struct skv__job *job)
 {
     struct slice *slice = SKV__CONTAINER(job, struct slice, job);
-    struct sharded_key *key = slice->key;
-    struct outcome outcome = skv__round_run(slice);
+    slice->outcome = skv__round_run(slice);
     struct request *request;
     TAILQ_FOREACH (request, &slice->round, link)
-        if (!outcome.failure && !slice->contents.failure && request->packs_reply)
+        if (!slice->outcome.failure && !slice->contents.failure && request->packs_reply)
             pack_reply(slice, request);
+}
+
+static void finish_round(struct skv__job *job, struct skv__error *failure)
+{
+    struct slice *slice = SKV__CONTAINER(job, struct slice, job);
+    struct sharded_key *key = slice->key;
+    struct outcome outcome = slice->outcome;
+    if (failure) {
+        skv__error_release(outcome.failure);
+        outcome.failure = owners_failure(slice, failure);
+        skv__error_assign(&slice->contents.failure, outcome.failure);
+    }
 
     skv__engine_lock(key->engine);
     slice->rounds++;
@@ -184,7 +219,11 @@ static void start_round(struct slice *slice)
         priority = SKV__MAX(priority, request->ask.priority);
         choose_how_to_reply(slice, request);
     }
-    start_job(slice, &slice->job, run_round, "update", priority);
+    bool needs_cpu = TAILQ_FIRST(&slice->round)->ask.recipe.kind == SKV__UPDATER;
+    start_job(slice, &slice->job,
+              (struct errand){"update", .priority = priority,
+                              .place = needs_cpu ? NULL : slice->key->device, run_round,
+                              finish_round});
 }
 
 static struct request *admissible_push(const struct slice *slice)

@@ -14,7 +14,14 @@ struct payload skv__payload_of(enum payload_form form, skv_dtype dtype, int64_t 
 
 bool skv__payload_allocate(struct payload *payload, struct skv__pool *pool)
 {
-    payload->data = skv__pool_alloc(pool, payload->bytes);
+    return skv__payload_allocate_on(payload, NULL, pool);
+}
+
+bool skv__payload_allocate_on(struct payload *payload, struct skv__device *device,
+                              struct skv__pool *pool)
+{
+    payload->data =
+        device ? skv__device_alloc(device, payload->bytes) : skv__pool_alloc(pool, payload->bytes);
     if (!payload->data)
         *payload = (struct payload){0};
     return payload->data != NULL;
@@ -22,7 +29,10 @@ bool skv__payload_allocate(struct payload *payload, struct skv__pool *pool)
 
 void skv__payload_free(struct payload *payload)
 {
-    skv__pool_free(payload->data);
+    if (skv__device_of(payload->data))
+        skv__device_free(payload->data);
+    else
+        skv__pool_free(payload->data);
     *payload = (struct payload){0};
 }
 

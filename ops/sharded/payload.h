@@ -2,6 +2,7 @@
 #ifndef SKV_OPS_SHARDED_PAYLOAD_H
 #define SKV_OPS_SHARDED_PAYLOAD_H
 
+#include "ops/compute/compute.h"
 #include "ops/rows/rows.h"
 #include "ops/slicing.h"
 #include "runtime/pool.h"
@@ -19,7 +20,7 @@ struct payload {
     skv_dtype dtype;
     int64_t rows;
     size_t bytes;
-    void *data; /* a pool buffer, or null */
+    void *data; /* a pool buffer, or null; a BLOCK may be on a device, but is not sent from there */
 };
 
 /* A payload with no data yet, for rows of `width` elements. */
@@ -28,6 +29,8 @@ struct payload skv__payload_of(enum payload_form form, skv_dtype dtype, int64_t 
 
 /* Gives it a buffer. Without memory it becomes empty, and the result is false. */
 bool skv__payload_allocate(struct payload *payload, struct skv__pool *pool);
+bool skv__payload_allocate_on(struct payload *payload, struct skv__device *device,
+                              struct skv__pool *pool);
 
 void skv__payload_free(struct payload *payload);
 

@@ -100,13 +100,13 @@ static struct lane *asking_lane(struct engine *engine, const struct skv__envelop
     return lane->is_asking && is_expected(lane, envelope) ? lane : NULL;
 }
 
-/* A dense reply goes straight into an only output that is free and needs no conversion. */
+/* A dense reply goes straight into an only output that is free, on the host, and of its type. */
 static void *place_in_output(const struct lane *lane, const struct skv__envelope *reply)
 {
     const struct progress *progress = lane->current;
     const struct skv__op_spec *spec = &progress->op->spec;
     if (progress->assembles || spec->output_count != 1 || !(progress->ready & SKV__OUTPUTS_READY) ||
-        spec->outputs[0]->shape.dtype != reply->payload.dtype)
+        spec->outputs[0]->device || spec->outputs[0]->shape.dtype != reply->payload.dtype)
         return NULL;
     struct skv__region region = skv__region_of(&spec->key->slicing, reply->slice);
     return tensor_part(spec->outputs[0], &region).data;

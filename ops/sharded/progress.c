@@ -16,16 +16,26 @@ bool skv__may_buffer(const struct progress *progress, size_t bytes)
                key->finished + SKV__MAX(AHEAD_OPERATIONS, AHEAD_BYTES / SKV__MAX(bytes, 1));
 }
 
-static void assemble(struct skv__job *job)
+static void run_assemble(struct skv__job *job)
+{
+    struct progress *progress = SKV__CONTAINER(job, struct progress, job);
+    progress->job_failure = skv__op_failure(progress->op, skv__assemble(progress));
+}
+
+static void finish_assemble(struct skv__job *job, struct skv__error *failure)
 {
     struct progress *progress = SKV__CONTAINER(job, struct progress, job);
     struct sharded_key *key = key_of(progress->op);
-    struct skv__error *failure = skv__op_failure(progress->op, skv__assemble(progress));
     skv__engine_lock(key->engine);
-    progress->failure = failure;
+    progress->failure = skv__job_failure(progress->op, failure, progress->job_failure);
     progress->is_assembled = true;
     skv__progress_done(progress);
     skv__errand_end(key);
+}
+
+static struct skv__device *place_of_outputs(const struct skv__op *op)
+{
+    return skv__place_for(key_of(op), op->spec.outputs, op->spec.output_count);
 }
 
 void skv__progress_done(struct progress *progress)
@@ -36,8 +46,10 @@ void skv__progress_done(struct progress *progress)
     struct sharded_key *key = key_of(op);
     if (progress->assembles && !progress->is_assembled && !progress->failure) {
         progress->unfinished++;
-        skv__errand_job(key, &progress->job, assemble,
-                        (struct errand){"assemble", ALL_SLICES, op->spec.priority, false});
+        skv__errand_job(key, &progress->job,
+                        (struct errand){"assemble", ALL_SLICES, op->spec.priority,
+                                        .place = place_of_outputs(op), run_assemble,
+                                        finish_assemble});
         return;
     }
     for (int64_t i = 0; progress->assembles && i < key->front->slicing.count; i++)
@@ -63,13 +75,19 @@ void skv__inputs_returned(struct progress *progress)
         skv__op_inputs_done(progress->op);
 }
 
-static void deliver(struct skv__job *job)
+static void run_deliver(struct skv__job *job)
+{
+    struct share *share = SKV__CONTAINER(job, struct share, job);
+    skv__deliver_slice(share->op, share - progress_of(share->op)->shares, share->reply.data);
+}
+
+static void finish_deliver(struct skv__job *job, struct skv__error *failure)
 {
     struct share *share = SKV__CONTAINER(job, struct share, job);
     struct progress *progress = progress_of(share->op);
     struct sharded_key *key = key_of(share->op);
-    skv__deliver_slice(share->op, share - progress->shares, share->reply.data);
     skv__engine_lock(key->engine);
+    skv__error_keep_first(&progress->failure, skv__job_failure(share->op, failure, NULL));
     skv__payload_free(&share->reply);
     skv__progress_done(progress);
     skv__errand_end(key);
@@ -82,9 +100,10 @@ void skv__deliver_if_due(struct share *share)
         !(progress->ready & SKV__OUTPUTS_READY))
         return;
     progress->unfinished++;
-    skv__errand_job(
-        key_of(share->op), &share->job, deliver,
-        (struct errand){"deliver", share - progress->shares, share->op->spec.priority, false});
+    skv__errand_job(key_of(share->op), &share->job,
+                    (struct errand){"deliver", share - progress->shares, share->op->spec.priority,
+                                    .place = place_of_outputs(share->op), run_deliver,
+                                    finish_deliver});
 }
 
 size_t skv__sharded_op_state_bytes(const struct skv__key *front)

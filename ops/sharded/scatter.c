@@ -33,15 +33,21 @@ struct picked skv__picked_for(const struct progress *progress, int64_t slice)
     return (struct picked){progress->by_band + start[0], start[1] - start[0]};
 }
 
+/* Sums of half-precision rows travel unrounded. */
+static skv_dtype dtype_to_send(const struct progress *progress)
+{
+    skv_dtype dtype = progress->op->spec.key->shape.dtype;
+    return progress->selection.pick_count > progress->selection.count ? skv__sum_type(dtype)
+                                                                      : dtype;
+}
+
 static bool fill_share(const struct progress *progress, int64_t slice, struct payload *payload)
 {
     const struct skv__op *op = progress->op;
     const struct skv__selection *selection = &progress->selection;
     struct skv__region region = skv__region_of(&op->spec.key->slicing, slice);
     struct picked picked = skv__picked_for(progress, slice);
-    skv_dtype dtype = op->spec.key->shape.dtype;
-    if (selection->pick_count > selection->count)
-        dtype = skv__sum_type(dtype); /* sums of half-precision rows travel unrounded */
+    skv_dtype dtype = dtype_to_send(progress);
     *payload = skv__payload_of(op->spec.by_id ? PAYLOAD_IDS : PAYLOAD_ROWS, dtype, picked.count,
                                region.width);
     if (!skv__payload_allocate(payload, &op->store->runtime->pool))
@@ -62,13 +68,15 @@ static skv_status deal(struct progress *progress, struct skv__rows *lists)
     const skv_store *store = progress->op->store;
     for (size_t i = 0; i < spec->input_count; i++) {
         lists[i] = spec->by_id ? skv__ids_of(spec->inputs[i]) : skv__rows_of(spec->inputs[i]);
-        skv_status status = skv__check_ids(&lists[i], spec->key->slicing.rows);
+        skv_status status = skv__fetch_ids(&lists[i], spec->key->slicing.rows);
         if (status != SKV_OK)
             return status;
     }
     struct skv__pool *pool = &store->runtime->pool;
-    bool allocated = skv__select(&progress->selection, pool, lists, spec->input_count) &&
-                     sort_into_bands(progress, spec->key, pool);
+    bool allocated =
+        skv__select(&progress->selection, pool, lists, spec->input_count) &&
+        sort_into_bands(progress, spec->key, pool) &&
+        (spec->by_id || skv__selection_fetch_sums(&progress->selection, dtype_to_send(progress)));
     /* With no round to complete, an empty push is as good as none. */
     if (allocated && store->type->asynchronous && spec->kind == SKV__PUSH &&
         progress->selection.count == 0)

@@ -2,7 +2,7 @@
  *
  * That is needed to sum several values. It also keeps an input from waiting for another rank's
  * program: a rank that refills one tensor for key after key would otherwise deadlock with a rank
- * that takes the keys in another order. */
+ * that takes the keys in another order. And MPI gets its data in host memory. */
 #include "ops/sharded/engine.h"
 
 #include "runtime/util.h"
@@ -17,9 +17,11 @@ bool skv__must_stage(const struct lane *lane, const struct share *share)
         return false;
     if (op->spec.input_count > 1)
         return true;
-    /* The transport takes a message whatever the other rank's program does. */
+    /* The transport takes a message from host memory whatever the other rank's program does. */
     const struct slice *slice = own_slice(key, lane - key->lanes);
-    return slice && op->blocks_writers && !skv__round_awaits_only_us(slice, op->spec.kind);
+    if (!slice)
+        return op->spec.inputs[0]->device != NULL;
+    return op->blocks_writers && !skv__round_awaits_only_us(slice, op->spec.kind);
 }
 
 struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status)
@@ -29,6 +31,19 @@ struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status)
     return skv__error_new(status, "%s of %s on rank %d: %s", op->spec.call,
                           skv__key_text(op->spec.key->name).text, op->store->rank,
                           skv_last_error());
+}
+
+struct skv__error *skv__job_failure(const struct skv__op *op, struct skv__error *of_work,
+                                    struct skv__error *own)
+{
+    if (!of_work)
+        return own;
+    struct skv__error *failure =
+        skv__error_follow(of_work, "%s of %s on rank %d: ", op->spec.call,
+                          skv__key_text(op->spec.key->name).text, op->store->rank);
+    skv__error_release(of_work);
+    skv__error_release(own);
+    return failure;
 }
 
 static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct payload *staged)
@@ -44,18 +59,18 @@ static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct pay
     if (allocated) {
         for (size_t i = 0; i < count; i++)
             sources[i] = skv__as_source(tensor_part(op->spec.inputs[i], &region));
-        skv__run_pass(&(struct skv__pass){(size_t)region.elements, sources, count,
-                                          .value = {staged->data, staged->dtype}});
+        skv__compute(&(struct skv__pass){(size_t)region.elements, sources, count,
+                                         .value = {staged->data, staged->dtype}});
     }
     skv__pool_free(sources);
     return allocated ? SKV_OK : SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
 }
 
-/* Ends the job that has staged the shares from `first` up to `end`. */
-static void end_staging(struct progress *progress, int64_t first, int64_t end, skv_status status)
+/* Ends the job that has staged the shares from `first` up to `end`. Takes over `failure`. */
+static void end_staging(struct progress *progress, int64_t first, int64_t end,
+                        struct skv__error *failure)
 {
     struct sharded_key *key = key_of(progress->op);
-    struct skv__error *failure = skv__op_failure(progress->op, status);
     skv__engine_lock(key->engine);
     for (int64_t i = first; i < end; i++) {
         struct share *share = &progress->shares[i];
@@ -76,32 +91,51 @@ static void end_staging(struct progress *progress, int64_t first, int64_t end, s
 static void run_staging(struct skv__job *job)
 {
     struct share *share = SKV__CONTAINER(job, struct share, job);
+    int64_t index = share - progress_of(share->op)->shares;
+    share->job_failure = skv__op_failure(share->op, sum_inputs(share->op, index, &share->staged));
+}
+
+static void finish_staging(struct skv__job *job, struct skv__error *failure)
+{
+    struct share *share = SKV__CONTAINER(job, struct share, job);
     struct progress *progress = progress_of(share->op);
     int64_t index = share - progress->shares;
-    end_staging(progress, index, index + 1, sum_inputs(share->op, index, &share->staged));
+    end_staging(progress, index, index + 1,
+                skv__job_failure(share->op, failure, share->job_failure));
 }
 
 static void run_scatter(struct skv__job *job)
 {
     struct progress *progress = SKV__CONTAINER(job, struct progress, job);
-    end_staging(progress, 0, progress->op->spec.key->slicing.count, skv__scatter(progress));
+    progress->job_failure = skv__op_failure(progress->op, skv__scatter(progress));
+}
+
+static void finish_scatter(struct skv__job *job, struct skv__error *failure)
+{
+    struct progress *progress = SKV__CONTAINER(job, struct progress, job);
+    end_staging(progress, 0, progress->op->spec.key->slicing.count,
+                skv__job_failure(progress->op, failure, progress->job_failure));
 }
 
 void skv__stage(struct share *share)
 {
     const struct skv__op_spec *spec = &share->op->spec;
     struct progress *progress = progress_of(share->op);
+    struct sharded_key *key = key_of(share->op);
+    struct skv__device *place = skv__place_for(key, spec->inputs, spec->input_count);
     share->state = SHARE_STAGING;
     if (!progress->scatters) {
-        skv__errand_job(key_of(share->op), &share->job, run_staging,
-                        (struct errand){"stage", share - progress->shares, spec->priority, false});
+        skv__errand_job(key, &share->job,
+                        (struct errand){"stage", share - progress->shares, spec->priority,
+                                        .place = place, run_staging, finish_staging});
         return;
     }
     for (int64_t i = 0; i < spec->key->slicing.count; i++)
         if (progress->shares[i].state == SHARE_RAW)
             progress->shares[i].state = SHARE_STAGING;
-    skv__errand_job(key_of(share->op), &progress->job, run_scatter,
-                    (struct errand){"scatter", ALL_SLICES, spec->priority, false});
+    skv__errand_job(key, &progress->job,
+                    (struct errand){"scatter", ALL_SLICES, spec->priority, .place = place,
+                                    run_scatter, finish_scatter});
 }
 
 void skv__stage_queued(struct progress *progress)

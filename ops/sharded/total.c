@@ -35,7 +35,8 @@ static bool sum_rows(struct total *total, const struct slice *slice, const struc
         return false;
     total->sum = skv__payload_of(is_dense ? PAYLOAD_BLOCK : PAYLOAD_ROWS, sum_type_of(slice),
                                  selection.count, region->width);
-    bool allocated = skv__payload_allocate(&total->sum, pool_of(slice->key));
+    bool allocated = skv__selection_fetch_sums(&selection, total->sum.dtype) &&
+                     skv__payload_allocate(&total->sum, pool_of(slice->key));
     if (allocated) {
         struct skv__rows sum = skv__payload_rows(&total->sum, region);
         for (int64_t i = 0; i < selection.count; i++)
@@ -80,12 +81,16 @@ bool skv__total_spread(struct total *total, const struct slice *slice, const int
     const struct skv__rows *rows = &total->rows;
     struct payload dense =
         skv__payload_of(PAYLOAD_BLOCK, rows->dtype, slice->contents.slots, rows->width);
-    if (!skv__payload_allocate(&dense, pool_of(slice->key)))
+    if (!skv__payload_allocate_on(&dense, skv__work_place(), pool_of(slice->key)))
         return false;
-    memset(dense.data, 0, dense.bytes);
-    for (int64_t i = 0; i < rows->count; i++)
-        skv__convert(skv__elements_at(dense.data, dense.dtype, slot_of[i] * rows->width),
-                     skv__row_at(rows, i), (size_t)rows->width);
+    skv__work_zero(dense.data, dense.bytes);
+    skv__compute_rows(&(struct skv__row_pass){rows->count,
+                                              rows->width,
+                                              skv__row_at(rows, 0),
+                                              rows->width,
+                                              {dense.data, dense.dtype},
+                                              rows->width,
+                                              .to = slot_of});
     skv__payload_free(&total->sum);
     *total = (struct total){total->terms, 1, .sum = dense};
     total->terms[0] = (struct skv__source){dense.data, dense.dtype};
@@ -100,11 +105,11 @@ bool skv__total_hold(struct slice *slice)
     bool allocated = skv__total_collect(&total, slice, true);
     if (allocated && total.term_count > 0 && total.sum.form == PAYLOAD_NONE) {
         total.sum = skv__payload_of(PAYLOAD_BLOCK, sum_type_of(slice), region->rows, region->width);
-        allocated = skv__payload_allocate(&total.sum, pool_of(slice->key));
+        allocated = skv__payload_allocate_on(&total.sum, skv__work_place(), pool_of(slice->key));
         if (allocated)
-            skv__run_pass(&(struct skv__pass){(size_t)region->elements, total.terms,
-                                              total.term_count,
-                                              .value = {total.sum.data, total.sum.dtype}});
+            skv__compute(&(struct skv__pass){(size_t)region->elements, total.terms,
+                                             total.term_count,
+                                             .value = {total.sum.data, total.sum.dtype}});
     }
     if (allocated) {
         skv__payload_free(&contents->held);

@@ -61,10 +61,11 @@ static struct skv__error *run_updater(const struct update *update, struct skv__p
     struct skv__target value = {skv__pool_alloc(update->pool, bytes), update->sum_type};
     struct skv__error *failure;
     if (gradient.data && value.data) {
-        skv__run_pass(
+        skv__compute(
             &(struct skv__pass){pass.count, pass.sources, pass.source_count, .value = gradient});
-        skv__convert(value, skv__as_source(pass.value), pass.count);
-        failure = call_updater(update, pass.count, gradient.data, value.data);
+        skv__transfer(value, skv__as_source(pass.value), pass.count);
+        failure =
+            skv__work_wait() ? call_updater(update, pass.count, gradient.data, value.data) : NULL;
     } else {
         failure = skv__slice_out_of_memory(update->slice);
     }
@@ -72,7 +73,7 @@ static struct skv__error *run_updater(const struct update *update, struct skv__p
         struct skv__source result = skv__as_source(value);
         pass.sources = &result;
         pass.source_count = 1;
-        skv__run_pass(&pass);
+        skv__compute(&pass);
     }
     skv__pool_free(gradient.data);
     skv__pool_free(value.data);
@@ -89,7 +90,7 @@ static struct skv__error *run_rule(const struct update *update, struct skv__pass
         pass.optimizer = &recipe->optimizer;
         pass.step = ++update->contents->updates;
     }
-    skv__run_pass(&pass);
+    skv__compute(&pass);
     return NULL;
 }
 
@@ -116,49 +117,52 @@ static struct skv__error *update_every_row(const struct update *update,
     return failure;
 }
 
-static void move_rows(const struct update *update, char *stored, char *packed, size_t row_bytes,
+/* Between the total's rows in a stored array and the same rows, packed. */
+static void move_rows(const struct update *update, struct skv__target stored, void *packed,
                       bool to_packed)
 {
-    const int64_t *slots = update->slots;
-    int64_t count = update->total.rows.count;
-    for (int64_t i = 0; row_bytes > 0 && i < count; i++) {
-        if (i + PREFETCH_DISTANCE < count)
-            __builtin_prefetch(stored + slots[i + PREFETCH_DISTANCE] * row_bytes);
-        char *in_store = stored + slots[i] * row_bytes;
-        char *in_pack = packed + i * row_bytes;
-        memcpy(to_packed ? in_pack : in_store, to_packed ? in_store : in_pack, row_bytes);
-    }
+    const struct skv__rows *rows = &update->total.rows;
+    skv__compute_rows(&(struct skv__row_pass){
+        .count = rows->count,
+        .width = rows->width,
+        .source = {to_packed ? stored.data : packed, stored.dtype},
+        .source_stride = rows->width,
+        .target = {to_packed ? packed : stored.data, stored.dtype},
+        .target_stride = rows->width,
+        .from = to_packed ? update->slots : NULL,
+        .to = to_packed ? NULL : update->slots,
+    });
+}
+
+static void move_arrays(const struct update *update, const struct skv__pass *packed, bool to_packed)
+{
+    const struct contents *contents = update->contents;
+    move_rows(update, contents_row(contents, 0), packed->value.data, to_packed);
+    for (int i = 0; i < update->state_arrays; i++)
+        move_rows(update, (struct skv__target){contents->state[i], update->sum_type},
+                  packed->state[i], to_packed);
 }
 
 /* Packs the total's rows and their state, so that the dense kernels serve, and puts them back. */
 static struct skv__error *update_listed_rows(const struct update *update)
 {
-    struct contents *contents = update->contents;
     const struct skv__rows *rows = &update->total.rows;
-    skv_dtype dtype = contents->key->shape.dtype;
     size_t count = (size_t)(rows->count * rows->width);
     size_t array_bytes = count * skv_dtype_size(update->sum_type);
-    char *packed = skv__pool_alloc(update->pool, (1 + (size_t)update->state_arrays) * array_bytes);
+    char *packed =
+        skv__work_scratch(skv__work_place(), (1 + (size_t)update->state_arrays) * array_bytes);
     if (!packed)
         return skv__slice_out_of_memory(update->slice);
 
     struct skv__source gradient = skv__row_at(rows, 0);
-    struct skv__pass pass = {count, &gradient, 1, .value = {packed, dtype}};
-    size_t value_row = (size_t)rows->width * skv_dtype_size(dtype);
-    size_t state_row = (size_t)rows->width * skv_dtype_size(update->sum_type);
-    move_rows(update, contents->value, packed, value_row, true);
-    for (int i = 0; i < update->state_arrays; i++) {
+    struct skv__pass pass = {count, &gradient, 1,
+                             .value = {packed, update->contents->key->shape.dtype}};
+    for (int i = 0; i < update->state_arrays; i++)
         pass.state[i] = packed + (1 + (size_t)i) * array_bytes;
-        move_rows(update, contents->state[i], pass.state[i], state_row, true);
-    }
+    move_arrays(update, &pass, true);
     struct skv__error *failure = run_rule(update, pass);
-    if (!failure) {
-        move_rows(update, contents->value, packed, value_row, false);
-        for (int i = 0; i < update->state_arrays; i++)
-            move_rows(update, contents->state[i], packed + (1 + (size_t)i) * array_bytes, state_row,
-                      false);
-    }
-    skv__pool_free(packed);
+    if (!failure)
+        move_arrays(update, &pass, false);
     return failure;
 }
 
@@ -168,13 +172,18 @@ static void list_moved_rows(const struct update *update, void *initial)
     struct contents *contents = update->contents;
     const struct skv__key *key = contents->key;
     int64_t width = contents->region.width;
+    size_t row_bytes = (size_t)width * skv_dtype_size(key->shape.dtype);
+    const char *values = NULL;
     for (int64_t slot = 0; width > 0 && slot < contents->slots; slot++) {
         if (contents->listed[slot])
             continue;
+        if (!values)
+            values = skv__bring_to_host(contents->value, (size_t)contents->slots * row_bytes);
+        if (!values)
+            return;
         skv__initial_row(&key->initializer, key->shape.dtype, contents->ids[slot], width,
                          (struct skv__target){initial, key->shape.dtype});
-        contents->listed[slot] = memcmp(initial, contents_row(contents, slot).data,
-                                        (size_t)width * skv_dtype_size(key->shape.dtype)) != 0;
+        contents->listed[slot] = memcmp(initial, values + slot * row_bytes, row_bytes) != 0;
     }
 }
 
@@ -211,6 +220,9 @@ static struct skv__error *update_from_rows(struct update *update)
     bool moves_every_row = recipe->kind == SKV__REPLACE
                                ? !is_table
                                : (recipe->optimizer.flags & SKV_OPTIMIZER_NOT_LAZY) != 0;
+    /* Listed first, so that only rows of an earlier overwrite are left to compare. */
+    for (int64_t i = 0; moves_every_row && is_table && i < count; i++)
+        contents->listed[update->slots[i]] = true;
     struct skv__error *failure =
         moves_every_row ? update_with_zeros(update) : update_listed_rows(update);
     for (int64_t i = 0; !failure && is_table && i < count; i++)

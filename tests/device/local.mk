@@ -1,6 +1,7 @@
 # The runtime's devices: two of OpenCL's, or those that STARKV_DEVICES names.
 
 device_tests = \
+	tests/device/test_compute \
 	tests/device/test_work
 
 if HAVE_CUNIT
@@ -14,3 +15,9 @@ tests_device_test_work_SOURCES = \
 	tests/device/devices.h \
 	tests/device/test_work.c
 tests_device_test_work_LDADD = $(tests_libharness_la_OBJECTS) libcore.la $(CUNIT_LIBS) -lm
+
+tests_device_test_compute_SOURCES = \
+	tests/device/devices.c \
+	tests/device/devices.h \
+	tests/device/test_compute.c
+tests_device_test_compute_LDADD = $(tests_device_test_work_LDADD)
