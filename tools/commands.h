@@ -4,6 +4,7 @@
 #define TOOLS_COMMANDS_H
 
 int info_main(int argc, char **argv);
+int report_main(int argc, char **argv);
 int bench_idle_main(int argc, char **argv);
 int bench_overlap_main(int argc, char **argv);
 int bench_rows_main(int argc, char **argv);

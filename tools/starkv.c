@@ -73,6 +73,7 @@ int main(int argc, char **argv)
 {
     static const struct command commands[] = {
         {"info", "show the version, and what the runtime does on this machine", info_main},
+        {"report", "say why the steps in a trace took as long as they did", report_main},
         {"bench", "run a benchmark", bench_main},
         {0},
     };

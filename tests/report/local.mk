@@ -14,3 +14,11 @@ tests_report_test_stalls_SOURCES = tests/report/test_stalls.c $(sketch_sources)
 tests_report_test_stalls_LDADD = $(sketch_libraries)
 tests_report_test_steps_SOURCES = tests/report/test_steps.c $(sketch_sources)
 tests_report_test_steps_LDADD = $(sketch_libraries)
+
+check_PROGRAMS += tests/report/list_events
+tests_report_list_events_SOURCES = tests/report/list_events.c tools/json_out.c
+tests_report_list_events_LDADD = tools/report/libreader.la libstarkv.la
+reader_tests = tests/report/bad_files.sh tests/report/command.sh tests/report/reader.sh
+TESTS += $(reader_tests)
+EXTRA_DIST += $(reader_tests) tests/report/format-1.json tests/report/large_trace.py \
+	tests/report/reader_common.sh

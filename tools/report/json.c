@@ -126,6 +126,7 @@ static void put_links(struct json_out *out, const struct findings *findings)
         put_rank(out, "to", link->to);
         json_number(out, "bytes", link->bytes);
         json_number(out, "mbit", link->mbit);
+        json_number(out, "least_mbit", link->least_mbit);
         json_number(out, "busy_share", link->busy_share);
         json_end_object(out);
     }
@@ -168,6 +169,7 @@ static void put_predictions(struct json_out *out, const struct forecast *forecas
     const struct prediction none = {0};
     json_begin_object(out, "predictions");
     json_text(out, "why_not", forecast->why_not);
+    json_text(out, "assumed", forecast->assumed);
     put_prediction(out, "as_run", forecast->why_not ? none : forecast->as_run);
     put_prediction(out, "asked", forecast->why_not ? none : forecast->asked);
     json_begin_array(out, "grid");

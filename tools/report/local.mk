@@ -14,6 +14,7 @@ tools_report_libreader_la_SOURCES = \
 tools_report_libreader_la_LIBADD = $(YAJL_LIBS) $(ZLIB_LIBS) -lm
 
 tools_starkv_SOURCES += \
+	tools/report/command.c \
 	tools/report/json.c \
 	tools/report/json.h \
 	tools/report/path_summary.c \

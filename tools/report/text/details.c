@@ -8,52 +8,41 @@
 #include <stdlib.h>
 
 enum {
+    USUAL_MBIT = 10000,
     LISTED = 8 /* rows of a list; --json has them all */
 };
 
-/* With at least three significant digits from 1 upwards. */
-static struct figure as_amount(double value, const char *unit)
+static struct figure as_figure(const char *format, double value)
 {
     struct figure figure = {"-"};
     if (isfinite(value))
-        snprintf(figure.text, sizeof figure.text, "%.*f%s",
-                 value == 0 || fabs(value) >= 1000 ? 0
-                 : fabs(value) >= 10               ? 1
-                 : fabs(value) >= 0.1              ? 2
-                                                   : 3,
-                 value, unit);
+        snprintf(figure.text, sizeof figure.text, format, value);
     return figure;
 }
 
 struct figure as_ms(double microseconds)
 {
-    return as_amount(fabs(microseconds) < 0.5 ? 0 : microseconds / 1000, "");
+    return as_figure("%.2f", fabs(microseconds) < LEAST_SHOWN ? 0 : microseconds / 1000);
 }
 
 struct figure as_percent(double part, double whole)
 {
-    struct figure figure = {"-"};
-    if (whole > 0 && isfinite(part))
-        snprintf(figure.text, sizeof figure.text, "%.0f%%", 100 * part / whole);
-    return figure;
+    return as_figure("%.0f%%", 100 * part / whole);
 }
 
 static struct figure as_bytes(double bytes)
 {
     if (bytes < 1e3)
-        return as_amount(bytes, " B");
+        return as_figure("%.0f B", bytes);
     if (bytes < 1e6)
-        return as_amount(bytes / 1e3, " kB");
-    return bytes < 1e9 ? as_amount(bytes / 1e6, " MB") : as_amount(bytes / 1e9, " GB");
+        return as_figure("%.1f kB", bytes / 1e3);
+    return bytes < 1e9 ? as_figure("%.1f MB", bytes / 1e6) : as_figure("%.1f GB", bytes / 1e9);
 }
 
 struct figure as_rate(double mbit)
 {
-    struct figure figure = {"-"};
-    if (isfinite(mbit))
-        snprintf(figure.text, sizeof figure.text, mbit < 999.5 ? "%.3g Mbit/s" : "%.4g Gbit/s",
-                 mbit < 999.5 ? mbit : round(mbit / 10) / 100);
-    return figure;
+    return mbit < 999.5 ? as_figure("%.3g Mbit/s", mbit)
+                        : as_figure("%g Gbit/s", round(mbit / 10) / 100);
 }
 
 void section(struct terminal *terminal, const char *title)
@@ -184,7 +173,10 @@ static void print_links(struct terminal *terminal, const struct findings *findin
         cell(terminal, "%d", link->to);
         cell(terminal, "%s", as_bytes(link->bytes).text);
         cell(terminal, "%s", as_percent(link->busy_share, 1).text);
-        cell(terminal, "%s", as_rate(link->mbit).text);
+        if (isnan(link->mbit) && isfinite(link->least_mbit))
+            cell(terminal, "at least %s", as_rate(link->least_mbit).text);
+        else
+            cell(terminal, "%s", as_rate(link->mbit).text);
         end_row(terminal);
     }
     end_list(terminal, "r", findings->link_count);
@@ -228,20 +220,50 @@ static void print_path(struct terminal *terminal, const struct path_summary *pat
     end_table(terminal, "lr");
 }
 
+/* With no more digits than a prediction deserves. */
+static struct figure as_rough(double value)
+{
+    return as_figure(value < 1     ? "%.3g"
+                     : value < 10  ? "%.2f"
+                     : value < 100 ? "%.1f"
+                                   : "%.0f",
+                     value);
+}
+
+/* Of the rates, those nearest to the run's; of the rank counts, every other one at least. The
+ * run's own and those that were asked for are always there. */
+static void choose_from_grid(const struct forecast *forecast, struct shortlist *rows,
+                             struct shortlist *columns)
+{
+    const struct prediction *as_run = &forecast->as_run, *asked = &forecast->asked;
+    for (int32_t row = 0; row < forecast->grid_rows; row++) {
+        int32_t ranks = forecast->grid[row * forecast->grid_columns].ranks;
+        bool is_wanted = ranks == as_run->ranks || ranks == asked->ranks;
+        consider(rows, row, is_wanted ? INFINITY : ranks > 1 && ilogb(ranks) % 2 == 0);
+    }
+    double centre = isnan(as_run->link_mbit) ? USUAL_MBIT : as_run->link_mbit;
+    for (int32_t column = 0; column < forecast->grid_columns; column++) {
+        double mbit = forecast->grid[column].link_mbit;
+        consider(columns, column, mbit == asked->link_mbit ? INFINITY : -fabs(log(mbit / centre)));
+    }
+}
+
 static void print_grid(struct terminal *terminal, const struct forecast *forecast)
 {
     if (forecast->grid_rows == 0)
         return;
+    struct shortlist rows = {0}, columns = {0};
+    choose_from_grid(forecast, &rows, &columns);
     cell(terminal, "ranks \\ Mbit/s");
-    for (int32_t column = 0; column < forecast->grid_columns; column++)
-        cell(terminal, "%.*f", forecast->grid[column].link_mbit < 10 ? 2 : 0,
-             forecast->grid[column].link_mbit);
+    for (int column = 0; column < columns.count; column++)
+        cell(terminal, "%s", as_rough(forecast->grid[columns.items[column]].link_mbit).text);
     end_row(terminal);
-    for (int32_t row = 0; row < forecast->grid_rows; row++) {
-        const struct prediction *predictions = &forecast->grid[row * forecast->grid_columns];
+    for (int row = 0; row < rows.count; row++) {
+        const struct prediction *predictions =
+            &forecast->grid[rows.items[row] * forecast->grid_columns];
         cell(terminal, "%d", predictions->ranks);
-        for (int32_t column = 0; column < forecast->grid_columns; column++)
-            cell(terminal, "%s", as_ms(predictions[column].step).text);
+        for (int column = 0; column < columns.count; column++)
+            cell(terminal, "%s", as_rough(predictions[columns.items[column]].step / 1000).text);
         end_row(terminal);
     }
     end_table(terminal, "r");
@@ -262,6 +284,8 @@ static void print_predictions(struct terminal *terminal, const struct run *run)
               "As a check, the model gives %s ms for this run, which took %s ms: %s off.",
               as_ms(forecast->as_run.step).text, as_ms(measured).text,
               as_percent(fabs(forecast->as_run.step - measured), measured).text);
+    if (forecast->assumed)
+        paragraph(terminal, "  ", "%s", forecast->assumed);
 }
 
 skv_status print_details(struct terminal *terminal, const struct run *run)

@@ -5,6 +5,8 @@
 #include "tools/report/output.h"
 #include "tools/report/text/terminal.h"
 
+#define LEAST_SHOWN 5.0 /* microseconds; less is shown as 0 */
+
 /* Returned by value, so that `.text` lasts for the call that it is an argument of. */
 struct figure {
     char text[32];

@@ -50,6 +50,17 @@ static void print_share_of_step(struct terminal *terminal, const char *label, do
     end_row(terminal);
 }
 
+/* How many of the costliest keys are worth naming, up to `most`. */
+static int32_t count_costly(const struct findings *findings, int32_t most)
+{
+    const double least = fmax(LEAST_SHOWN, findings->waiting.total / 20);
+    int32_t count = 0;
+    while (count < most && count < findings->key_count &&
+           findings->keys[count].blame.total >= least)
+        count++;
+    return count;
+}
+
 static void print_figures(struct terminal *terminal, const struct run *run)
 {
     const struct findings *findings = &run->findings;
@@ -68,10 +79,8 @@ static void print_figures(struct terminal *terminal, const struct run *run)
     cell(terminal, isfinite(forecast->bound) ? "no schedule's step is shorter" : "unknown");
     end_row(terminal);
 
-    for (int32_t i = 0; i < findings->key_count && i < KEYS_IN_ANSWER; i++) {
+    for (int32_t i = 0; i < count_costly(findings, KEYS_IN_ANSWER); i++) {
         const struct key_cost *cost = &findings->keys[i];
-        if (cost->blame.total <= findings->waiting.total / 100)
-            break;
         begin_figure(terminal, i == 0 ? "Costliest keys" : "", cost->blame.total);
         cell(terminal, "%s", run->trace.keys[cost->key].label);
         end_row(terminal);
@@ -102,7 +111,7 @@ static void compare(struct terminal *terminal, const char *indent, const char *l
     cell(terminal, "%s%s", indent, label);
     cell(terminal, "%s", as_ms(a).text);
     cell(terminal, "%s", as_ms(b).text);
-    cell(terminal, "%s%s", b - a >= 0.5 ? "+" : "", as_ms(b - a).text);
+    cell(terminal, "%s%s", b - a >= LEAST_SHOWN ? "+" : "", as_ms(b - a).text);
     end_row(terminal);
 }
 
@@ -119,10 +128,10 @@ static void compare_keys(struct terminal *terminal, const struct run *runs)
 {
     for (int side = 0; side < MOST_RUNS; side++) {
         const struct findings *findings = &runs[side].findings;
-        for (int32_t i = 0; i < findings->key_count && i < KEYS_COMPARED; i++) {
+        for (int32_t i = 0; i < count_costly(findings, KEYS_COMPARED); i++) {
             const char *label = findings->trace->keys[findings->keys[i].key].label;
             int32_t a = find_cost(&runs[0], label), b = find_cost(&runs[1], label);
-            if (side == 1 && a != NONE && a < KEYS_COMPARED)
+            if (side == 1 && a != NONE && a < count_costly(&runs[0].findings, KEYS_COMPARED))
                 continue;
             compare(terminal, "  for key ", label,
                     a == NONE ? NAN : runs[0].findings.keys[a].blame.total,
