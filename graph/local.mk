@@ -1,0 +1,12 @@
+libcore_la_SOURCES += \
+	graph/declare.c \
+	graph/dot.c \
+	graph/graph.c \
+	graph/graph.h \
+	graph/keys.c \
+	graph/keys.h \
+	graph/order.c \
+	graph/priorities.c \
+	graph/replay.c \
+	graph/text.c \
+	graph/text.h

@@ -96,6 +96,24 @@ void skv__keys_unlist_all(skv_store *store)
     store->keys = NULL;
 }
 
+void skv__key_outdate(struct skv__key *key)
+{
+    static atomic_uint_fast64_t stamps;
+    key->stamp = atomic_fetch_add(&stamps, 1) + 1;
+}
+
+static void outdate_listed(const void *node, VISIT visit, int depth)
+{
+    (void)depth;
+    if (visit == postorder || visit == leaf)
+        skv__key_outdate(*(struct skv__key *const *)node);
+}
+
+void skv__keys_outdate_all(skv_store *store)
+{
+    twalk(store->keys, outdate_listed);
+}
+
 skv_status skv_describe(skv_store *store, skv_key name, skv_key_info *info)
 {
     if (!store)

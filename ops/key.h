@@ -24,6 +24,7 @@ struct skv__key {
     void *backend_state;
 
     /* Guarded by submit_lock. */
+    uint64_t stamp; /* a tensor with the same one has, or will get, the key's current value */
     struct skv__rule own_rule;
     bool has_own_rule;
     uint32_t installations;
@@ -47,6 +48,10 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
                         struct skv__key **result);
 void skv__key_unlist(skv_store *store, struct skv__key *key);
 void skv__keys_unlist_all(skv_store *store);
+
+/* The value may differ from all earlier ones: gives a new stamp. These need submit_lock too. */
+void skv__key_outdate(struct skv__key *key);
+void skv__keys_outdate_all(skv_store *store);
 
 struct skv__key *skv__key_retain(struct skv__key *key);
 void skv__key_release(struct skv__key *key);

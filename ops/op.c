@@ -158,9 +158,20 @@ void skv__op_discard(struct skv__op *op)
     skv__pool_free(op);
 }
 
+/* Comes after the holds' requests, which clear the stamps. */
+static void stamp_outputs(const struct skv__op_spec *spec)
+{
+    if (skv__is_change(spec->kind) && spec->kind != SKV__HOLD)
+        skv__key_outdate(spec->key);
+    for (size_t i = 0; !spec->by_id && i < spec->output_count; i++)
+        spec->outputs[i]->stamp = spec->key->stamp;
+}
+
 void skv__op_submit(struct skv__op *op)
 {
     skv_store *store = op->store;
+    if (op->spec.watch)
+        skv__counter_add(&op->spec.watch->pending);
     skv__counter_add(&skv__key_retain(op->spec.key)->backlog);
     skv__counter_add(&store->pending);
     skv__counter_add(&store->runtime->operations);
@@ -169,6 +180,7 @@ void skv__op_submit(struct skv__op *op)
     store->backend->enqueue(op);
     for (size_t i = 0; i < op->hold_count; i++)
         skv__hold_request(&op->holds[i]);
+    stamp_outputs(&op->spec);
     count_grant(op, SKV_READ_WRITE);
 }
 
@@ -179,14 +191,15 @@ static void end(struct skv__op *op)
     skv_store *store = op->store;
     skv_runtime *runtime = store->runtime;
     struct skv__key *key = op->spec.key;
+    struct skv__watch *watch = op->spec.watch;
     skv__event_close(op->event);
     skv__error_release(op->input_failure);
     skv__error_release(op->failure);
     skv__pool_free(op);
     atomic_fetch_add(&runtime->activity, 1);
     struct skv__counter *counters[] = {&key->backlog, &store->pending, &runtime->operations,
-                                       &runtime->pending};
-    skv__counters_done(runtime, counters, SKV__COUNT(counters));
+                                       &runtime->pending, watch ? &watch->pending : NULL};
+    skv__counters_done(runtime, counters, SKV__COUNT(counters) - !watch);
     skv__key_release(key);
 }
 
@@ -214,6 +227,8 @@ static void release_outputs(struct skv__deferred *deferred)
     }
     if (op->failure)
         skv__log_failure(op->store->runtime, op->failure, op->store);
+    if (op->failure && op->spec.watch)
+        skv__log_failure(op->store->runtime, op->failure, op->spec.watch);
     for (size_t i = 0; i < op->hold_count; i++) {
         struct skv__hold *hold = &op->holds[i];
         if (hold->use.access & SKV_WRITE) {

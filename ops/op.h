@@ -38,7 +38,8 @@ struct skv__op_spec {
     size_t input_count;
     skv_tensor **outputs; /* all different; each may be an input too */
     size_t output_count;
-    bool by_id; /* a PULL of the rows that its one input lists */
+    bool by_id;               /* a PULL of the rows that its one input lists */
+    struct skv__watch *watch; /* may be null */
 };
 
 enum {

@@ -136,8 +136,7 @@ static skv_status check_optimizer(const char *call, skv_optimizer *optimizer)
     return SKV_OK;
 }
 
-static skv_status optimizer_rule(const char *call, const skv_optimizer *given,
-                                 struct skv__rule *rule)
+skv_status skv__optimizer_rule(const char *call, const skv_optimizer *given, struct skv__rule *rule)
 {
     *rule = (struct skv__rule){.recipe.kind = given ? SKV__OPTIMIZER : SKV__REPLACE};
     if (!given)
@@ -167,7 +166,18 @@ static skv_status lock_target(const char *call, skv_store *store, const skv_key 
     return status;
 }
 
-/* Without `has_rule`, a key returns to the store's rule. */
+skv_status skv__key_install(const char *call, struct skv__key *key, const struct skv__rule *rule,
+                            bool has_rule)
+{
+    skv_status status = check_rule(call, rule, key);
+    if (status == SKV_OK) {
+        key->installations += has_rule || key->has_own_rule;
+        key->has_own_rule = has_rule;
+        key->own_rule = *rule;
+    }
+    return status;
+}
+
 static skv_status install(const char *call, skv_store *store, const skv_key *name,
                           struct skv__rule rule, bool has_rule)
 {
@@ -178,10 +188,8 @@ static skv_status install(const char *call, skv_store *store, const skv_key *nam
     if (!key) {
         store->rule = rule;
         store->installations++;
-    } else if ((status = check_rule(call, &rule, key)) == SKV_OK) {
-        key->installations += has_rule || key->has_own_rule;
-        key->has_own_rule = has_rule;
-        key->own_rule = rule;
+    } else {
+        status = skv__key_install(call, key, &rule, has_rule);
     }
     skv__store_unlock(store);
     return status;
@@ -191,7 +199,7 @@ static skv_status install_optimizer(const char *call, skv_store *store, const sk
                                     const skv_optimizer *optimizer)
 {
     struct skv__rule rule;
-    skv_status status = optimizer_rule(call, optimizer, &rule);
+    skv_status status = skv__optimizer_rule(call, optimizer, &rule);
     return status == SKV_OK ? install(call, store, name, rule, optimizer != NULL) : status;
 }
 
@@ -212,7 +220,7 @@ static skv_status adjust(const char *call, skv_store *store, const skv_key *name
         status = SKV__FAIL(SKV_ERR_STATE, "%s: %s has no optimizer of its own", call,
                            key ? skv__key_text(key->name).text : "the store");
     else
-        status = optimizer_rule(call, given ? given : &with_rate, &rule);
+        status = skv__optimizer_rule(call, given ? given : &with_rate, &rule);
     if (status == SKV_OK && rule.recipe.optimizer.kind != current->recipe.optimizer.kind)
         status = SKV__FAIL(SKV_ERR_INVALID,
                            "%s: the optimizer is of another kind than the installed one", call);

@@ -26,6 +26,14 @@ struct skv__rule {
     void *user;
 };
 
+/* Checks the caller's optimizer. Null gives the rule that the total replaces the value. */
+skv_status skv__optimizer_rule(const char *call, const skv_optimizer *given,
+                               struct skv__rule *rule);
+
+/* Without `has_rule`, the key returns to the store's rule. Needs submit_lock. */
+skv_status skv__key_install(const char *call, struct skv__key *key, const struct skv__rule *rule,
+                            bool has_rule);
+
 /* Needs submit_lock. */
 struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *key);
 

@@ -81,6 +81,7 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
                          .max_staleness = options.max_staleness,
                          .dependent.destroy = destroy_dependent};
     STAILQ_INIT(&store->step.keys);
+    TAILQ_INIT(&store->dependents);
     skv__store_lock(store);
     unsigned number = ++runtime->stores_created[type->distributed];
     skv__store_unlock(store);
@@ -110,7 +111,12 @@ skv_status skv_store_destroy(skv_store *store)
     skv_status status = skv__check_may_wait(__func__);
     if (status != SKV_OK)
         return status;
-    struct skv__error *failure = skv__store_drain(__func__, store);
+    struct skv__error *failure = NULL;
+    while (!TAILQ_EMPTY(&store->dependents)) {
+        struct skv__dependent *dependent = TAILQ_FIRST(&store->dependents);
+        skv__error_keep_first(&failure, skv__error_of_call(dependent->destroy(dependent)));
+    }
+    skv__error_keep_first(&failure, skv__store_drain(__func__, store));
     skv__error_keep_first(&failure, store->backend->close(store));
     /* What was logged meanwhile must not outlive the store: another may get its address. */
     skv__error_keep_first(&failure, skv__take_failure(store->runtime, store));

@@ -19,6 +19,7 @@ struct skv_store {
 
     /* Guarded by submit_lock. */
     struct skv__dependent dependent;
+    TAILQ_HEAD(, skv__dependent) dependents;
     size_t key_count;
     void *keys; /* a search tree of struct skv__key */
     struct skv__rule rule;

@@ -52,6 +52,11 @@ skv_status skv_barrier(skv_store *store)
     struct skv__error *failure = skv__error_of_call(status);
     skv__error_keep_first(&failure, skv__store_drain(__func__, store));
     skv__error_keep_first(&failure, store->backend->barrier(store));
+    if (store->type->asynchronous) {
+        skv__store_lock(store);
+        skv__keys_outdate_all(store);
+        skv__store_unlock(store);
+    }
     return skv__error_report(failure);
 }
 
@@ -60,6 +65,7 @@ static void come_back(skv_store *const *stores, size_t count)
     for (size_t i = 0; i < count; i++) {
         skv__store_lock(stores[i]);
         stores[i]->has_left = false;
+        skv__keys_outdate_all(stores[i]);
         skv__store_unlock(stores[i]);
     }
 }

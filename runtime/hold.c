@@ -34,6 +34,8 @@ void skv__hold_request(struct skv__hold *hold)
 {
     skv_tensor *tensor = hold->use.tensor;
     skv_access access = hold->use.access;
+    if (access & SKV_WRITE)
+        tensor->stamp = 0;
     if (is_counted(hold)) {
         atomic_fetch_add(&tensor->read_holds, 1);
         if (tensor->lingering_reads >= MOST_LINGERING_READS) {

@@ -35,6 +35,7 @@ libcore_la_SOURCES += \
 	runtime/sized.h \
 	runtime/sparse.c \
 	runtime/task.c \
+	runtime/task.h \
 	runtime/tensor.c \
 	runtime/tensor.h \
 	runtime/tensor_wait.c \

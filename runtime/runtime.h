@@ -22,7 +22,7 @@ struct skv__service;
 struct skv__trace;
 struct skv__transport;
 
-/* Something of a higher layer that the runtime destroys if the caller has not. */
+/* Something of a higher layer that its runtime or store destroys if the caller has not. */
 struct skv__dependent {
     skv_status (*destroy)(struct skv__dependent *dependent); /* takes it off the list */
     TAILQ_ENTRY(skv__dependent) link;

@@ -1,4 +1,6 @@
 /* The caller's functions as StarPU tasks. */
+#include "runtime/task.h"
+
 #include "runtime/runtime.h"
 #include "runtime/sized.h"
 #include "runtime/tensor.h"
@@ -10,6 +12,7 @@
 
 struct user_task {
     skv_runtime *runtime;
+    struct skv__watch *watch;
     skv_task_function function;
     void *argument;
     bool owns_argument;
@@ -63,7 +66,7 @@ static void run_task(void **buffers, void *argument)
     skv__event_run_here(task->event);
     struct skv__error *failure = call_function(task, buffers);
     if (failure)
-        skv__log_failure(task->runtime, failure, task->runtime);
+        skv__log_failure(task->runtime, failure, task->watch ? (void *)task->watch : task->runtime);
     for (size_t i = 0; i < task->distinct_count; i++)
         if (task->distinct[i].access & SKV_WRITE)
             skv__error_assign(&task->distinct[i].tensor->failure, failure);
@@ -79,8 +82,13 @@ static void task_ended(void *argument)
 {
     struct user_task *task = argument;
     skv_runtime *runtime = task->runtime;
+    struct skv__watch *watch = task->watch;
     free_task(task);
     atomic_fetch_add(&runtime->activity, 1);
+    if (watch && watch->task_ended)
+        watch->task_ended(watch);
+    if (watch)
+        skv__counter_done(runtime, &watch->pending);
     skv__counter_done(runtime, &runtime->pending);
 }
 
@@ -157,6 +165,8 @@ static bool attach_tensors(struct user_task *task, const skv_use *uses, struct s
     node->nbuffers = (int)task->distinct_count;
     for (size_t i = 0; i < task->distinct_count; i++) {
         skv__history_queue(task->event, task->distinct[i]);
+        if (task->distinct[i].access & SKV_WRITE)
+            task->distinct[i].tensor->stamp = 0;
         STARPU_TASK_SET_HANDLE(node, task->distinct[i].tensor->handle, i);
         (node->dyn_modes ? node->dyn_modes : node->modes)[i] =
             skv__starpu_mode(task->distinct[i].access);
@@ -164,42 +174,58 @@ static bool attach_tensors(struct user_task *task, const skv_use *uses, struct s
     return true;
 }
 
-skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
+skv_status skv__task_read(const char *call, const skv_runtime *runtime, const skv_task *given,
+                          skv_task *description)
 {
-    if (!runtime || !task)
-        return SKV__NULL_ARGUMENT(__func__, runtime ? "task" : "runtime");
-    skv_task description;
-    skv_status status = skv__sized_read(__func__, task, &description, sizeof description);
-    if (status == SKV_OK)
-        status = check_task(__func__, runtime, &description);
-    if (status != SKV_OK)
-        return status;
-    struct user_task *submitted = new_task(runtime, &description);
-    if (!submitted)
-        return SKV__NO_MEMORY(__func__);
+    skv_status status = skv__sized_read(call, given, description, sizeof *description);
+    return status == SKV_OK ? check_task(call, runtime, description) : status;
+}
 
+skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_task *description,
+                            struct skv__watch *watch)
+{
+    struct user_task *submitted = new_task(runtime, description);
+    if (!submitted)
+        return SKV__NO_MEMORY(call);
+
+    skv_status status = SKV_OK;
     struct starpu_task *node = starpu_task_create();
     node->cl = &task_codelet;
     node->cl_arg = submitted;
     node->callback_func = task_ended;
     node->callback_arg = submitted;
-    node->priority = skv__scheduled_priority(runtime, (int)description.priority);
+    node->priority = skv__scheduled_priority(runtime, (int)description->priority);
     struct skv__label label = {SKV__TASK_EVENT, node->priority,
-                               .name = description.name ? description.name : "task"};
+                               .name = description->name ? description->name : "task"};
     submitted->event =
-        skv__event_open(&runtime->recorder, &label, skv__most_needs(description.use_count));
+        skv__event_open(&runtime->recorder, &label, skv__most_needs(description->use_count));
 
+    submitted->watch = watch;
+    if (watch)
+        skv__counter_add(&watch->pending);
     skv__counter_add(&runtime->pending);
     pthread_mutex_lock(&runtime->submit_lock);
-    if (!attach_tensors(submitted, description.uses, node))
-        status = SKV__NO_MEMORY(__func__);
+    if (!attach_tensors(submitted, description->uses, node))
+        status = SKV__NO_MEMORY(call);
     else if (starpu_task_submit(node) != 0)
-        status = SKV__FAIL(SKV_ERR_SYSTEM, "%s: StarPU has no worker for the task", __func__);
+        status = SKV__FAIL(SKV_ERR_SYSTEM, "%s: StarPU has no worker for the task", call);
     pthread_mutex_unlock(&runtime->submit_lock);
     if (status != SKV_OK) {
         node->destroy = 0;
         starpu_task_destroy(node);
+        submitted->watch = NULL;
+        if (watch)
+            skv__counter_done(runtime, &watch->pending);
         task_ended(submitted);
     }
     return status;
+}
+
+skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
+{
+    if (!runtime || !task)
+        return SKV__NULL_ARGUMENT(__func__, runtime ? "task" : "runtime");
+    skv_task description;
+    skv_status status = skv__task_read(__func__, runtime, task, &description);
+    return status == SKV_OK ? skv__task_submit(__func__, runtime, &description, NULL) : status;
 }

@@ -184,13 +184,14 @@ skv_status skv_tensor_destroy(skv_tensor *tensor)
 
     skv_runtime *runtime = tensor->runtime;
     pthread_mutex_lock(&runtime->submit_lock);
-    bool promised = tensor->promised > 0;
-    if (!promised)
+    const char *obstacle = tensor->graphs > 0 ? "part of a graph; destroy the graph first" : NULL;
+    if (tensor->promised > 0)
+        obstacle = "an output of a step that is still open";
+    if (!obstacle)
         LIST_REMOVE(tensor, link);
     pthread_mutex_unlock(&runtime->submit_lock);
-    if (promised)
-        return SKV__FAIL(SKV_ERR_STATE, "%s: the tensor is an output of a step that is still open",
-                         __func__);
+    if (obstacle)
+        return SKV__FAIL(SKV_ERR_STATE, "%s: the tensor is %s", __func__, obstacle);
 
     skv__tensor_drain(tensor);
     starpu_data_unregister(tensor->handle);

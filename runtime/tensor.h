@@ -26,12 +26,16 @@ struct skv_tensor {
 
     struct skv__history history;
 
+    /* A higher layer's note of what the queued work leaves in it. Queuing a writer makes it 0. */
+    atomic_uint_fast64_t stamp;
+
     /* skv_test_read() keeps at most one hold pending. */
     struct skv__hold probe;
     struct skv__counter probing;
 
     /* Guarded by submit_lock. */
     size_t promised; /* times that work not yet submitted is to write it */
+    size_t graphs;   /* that use it */
     size_t slot;     /* scratch: where it may be in the list that a call is building */
     LIST_ENTRY(skv_tensor) link;
 };

@@ -114,7 +114,7 @@ void skv__log_failure(skv_runtime *runtime, struct skv__error *error, const void
     pthread_mutex_unlock(&runtime->lock);
 }
 
-struct skv__error *skv__take_failure(skv_runtime *runtime, const void *origin)
+static struct skv__error *take_first(skv_runtime *runtime, const void *origin, bool forgets_later)
 {
     struct skv__error *first = NULL;
     pthread_mutex_lock(&runtime->lock);
@@ -122,9 +122,19 @@ struct skv__error *skv__take_failure(skv_runtime *runtime, const void *origin)
         if (origin == runtime || runtime->failures[i].origin == origin)
             first = skv__error_retain(runtime->failures[i].error);
     if (first)
-        forget_failures(runtime, origin, first);
+        forget_failures(runtime, forgets_later ? origin : NULL, first);
     pthread_mutex_unlock(&runtime->lock);
     return first;
+}
+
+struct skv__error *skv__take_failure(skv_runtime *runtime, const void *origin)
+{
+    return take_first(runtime, origin, true);
+}
+
+struct skv__error *skv__take_cause(skv_runtime *runtime, const void *origin)
+{
+    return take_first(runtime, origin, false);
 }
 
 skv_status skv__report_failure(skv_runtime *runtime, struct skv__error *error)

@@ -25,6 +25,14 @@ static inline void skv__counter_done(skv_runtime *runtime, struct skv__counter *
     skv__counters_done(runtime, &counter, 1);
 }
 
+/* Some tasks or operations that a higher layer waits for together. It is an origin of their
+ * failures. */
+struct skv__watch {
+    struct skv__counter pending;
+    /* May be null. Runs as each task ends, skipped or not, before `pending` falls. */
+    void (*task_ended)(struct skv__watch *watch);
+};
+
 /* Bracket any blocking of the caller, so that work that is held back or polled for moves on. */
 void skv__wait_begin(skv_runtime *runtime);
 void skv__wait_end(skv_runtime *runtime);
@@ -47,6 +55,9 @@ void skv__log_failure(skv_runtime *runtime, struct skv__error *error, const void
 
 /* Forgets the failures of `origin`, and gives the first. */
 struct skv__error *skv__take_failure(skv_runtime *runtime, const void *origin);
+
+/* Gives the first failure of `origin`, and forgets all, of any origin, that have its cause. */
+struct skv__error *skv__take_cause(skv_runtime *runtime, const void *origin);
 
 /* As skv__error_report(), and later waits do not report what has so far failed for the same cause.
  */

@@ -19,13 +19,15 @@
 
 typedef struct skv_graph skv_graph;
 
+#define SKV_MAX_STEPS_IN_FLIGHT 64
+
 typedef struct skv_graph_options {
     size_t size;
     const char *name; /* for messages, DOT and the steps in a trace; copied. Default: "graph" */
-    int64_t steps_in_flight; /* the most that may be queued and not ended. Default: 2 */
+    int64_t steps_in_flight; /* the most whose nodes may be pending. Default: 2 */
 } skv_graph_options;
 
-/* The store and the tensors must outlive the graph. Destroying the store destroys its graphs. */
+/* Destroying the store destroys its graphs. A graph's tensors cannot be destroyed before it. */
 SKV_API skv_status skv_graph_create(skv_store *store, const skv_graph_options *options,
                                     skv_graph **graph);
 
@@ -36,7 +38,8 @@ SKV_API skv_status skv_graph_destroy(skv_graph *graph);
 /* ---- Declaring; all of it comes before the compilation ---- */
 
 /* A node runs as that task in every step. Its name must be unique in the graph, and its priority
- * 0: see skv_graph_set_priority(). A copied argument is the node's own, and lasts across steps. */
+ * 0: see skv_graph_set_priority(). A copied argument is the node's own, and lasts across steps: a
+ * node never runs for two steps at once. */
 SKV_API skv_status skv_graph_add_node(skv_graph *graph, const skv_task *node);
 
 /* Declares a tensor that has its contents before a step begins: data that the caller writes, a
@@ -47,7 +50,7 @@ SKV_API skv_status skv_graph_add_input(skv_graph *graph, skv_tensor *tensor, con
 SKV_API skv_status skv_graph_name_tensor(skv_graph *graph, skv_tensor *tensor, const char *name);
 
 /* Gives the ids of the rows that step number `step` needs, which are copied before the next call.
- * Runs in skv_graph_run(), on its thread. */
+ * Runs in skv_graph_run(), on its thread. If it fails, so does that run, and nothing is queued. */
 typedef skv_status (*skv_row_ids_function)(int64_t step, void *argument, const int64_t **ids,
                                            int64_t *count);
 
@@ -67,7 +70,8 @@ typedef struct skv_parameter {
     skv_row_ids_function ids_function;
     void *ids_argument;
 
-    /* These three apply only if the store has no such key yet. */
+    /* These three apply only if the store has no such key yet. A new key for a look-up needs
+     * `initial`, and so does any key whose element type is not that of `value`. */
     skv_tensor *initial;                /* rank 0's is the key's first value. Default: `value` */
     const skv_key_options *key_options; /* copied */
     const skv_optimizer *optimizer;     /* copied. Default: the store's rule */
@@ -91,12 +95,21 @@ SKV_API skv_status skv_graph_compile(skv_graph *graph);
  * only for its own tensors, so steps overlap. Results are those of running them one by one, with
  * every parameter at the value that follows from this rank's last change to its key.
  *
- * Returns the failure of an earlier step, if one has ended and no call has reported it, and then
- * queues nothing. Between runs the caller may wait for any tensor, and use it, as usual. */
+ * Between runs the caller may wait for any tensor, and use it, as usual. Inside skv_step_begin()
+ * the gradients of several runs add up until the commit.
+ *
+ * A step's failure, unless a wait has reported it, comes from the run `steps_in_flight` + 1 later,
+ * on every rank that it reaches. That run queues nothing, and acts as skv_graph_wait(). After
+ * SKV_ERR_NO_MEMORY a step may be queued in part; the next run queues the rest of it. */
 SKV_API skv_status skv_graph_run(skv_graph *graph);
 
-/* Waits for all queued steps, and returns their first unreported failure. */
+/* Waits for all queued steps, with their pushes and pulls. Returns their first unreported failure,
+ * and counts the later ones as reported. */
 SKV_API skv_status skv_graph_wait(skv_graph *graph);
+
+/* skv_clear_failure() for every key that the graph pushes to, so that training can go on from the
+ * keys' last good values. All ranks call it. */
+SKV_API skv_status skv_graph_clear_failure(skv_graph *graph);
 
 /* Inside a node: the number of its step, counted from 0 for each graph. Elsewhere: -1. */
 SKV_API int64_t skv_graph_step(void);

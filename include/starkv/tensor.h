@@ -16,8 +16,8 @@ SKV_API skv_status skv_tensor_create(skv_runtime *runtime, skv_dtype dtype, int 
 SKV_API skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype dtype, int ndim,
                                    const int64_t *shape, skv_tensor **tensor);
 
-/* Waits for the work that uses the tensor, then frees it. Refused inside a task, and for an output
- * of a step that is still open. Null is allowed. */
+/* Waits for the work that uses the tensor, then frees it. Refused inside a task, for an output of a
+ * step that is still open, and for a tensor of a graph. Null is allowed. */
 SKV_API skv_status skv_tensor_destroy(skv_tensor *tensor);
 
 /* These give null or 0 for a null tensor. The elements are those of the whole shape, also for a
