@@ -8,6 +8,7 @@ examples_common_libcommon_la_SOURCES = \
 	examples/common/checksum.h \
 	examples/common/job.c \
 	examples/common/job.h \
+	examples/common/node.h \
 	examples/common/options.c \
 	examples/common/options.h \
 	examples/common/random.c \

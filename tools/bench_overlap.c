@@ -4,39 +4,27 @@
  * median of its steps on the slowest rank, and a result is the median of its rounds. */
 #include "examples/common/job.h"
 #include "examples/common/options.h"
-#include "examples/common/timing.h"
 #include "examples/common/try.h"
 #include "tools/commands.h"
-#include "tools/linear_stack.h"
 #include "tools/link_rate.h"
+#include "tools/overlap_modes.h"
 #include "tools/record.h"
 #include "tools/statistics.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
-    WARM_UP_STEPS = 2,
-    MAX_STEPS = 100,
     MAX_ROUNDS = 100
 };
 
-/* What a round measures. All but the bound are modes of running. */
-enum series {
-    COMPUTE,
-    BOUND,
-    PRIORITY,
-    FIFO,
-    SERIAL,
+/* A round gives a time for each mode, and the bound. */
+enum {
+    BOUND = MODE_COUNT,
     SERIES_COUNT
 };
-
-static const char *const series_names[SERIES_COUNT] = {"compute", "bound", "priority", "fifo",
-                                                       "serial"};
-
-static const skv_schedule schedules[SERIES_COUNT] = {
-    [PRIORITY] = SKV_SCHEDULE_PRIORITY, [FIFO] = SKV_SCHEDULE_FIFO, [SERIAL] = SKV_SCHEDULE_SERIAL};
 
 struct settings {
     int64_t layers;
@@ -44,7 +32,10 @@ struct settings {
     int64_t batch;
     int64_t steps;
     int64_t rounds;
-    double link_mbit; /* NAN until it is given or measured; one rank has none */
+    double link_mbit;      /* NAN until it is given or measured; one rank has none */
+    const char *mode_list; /* null: all */
+    bool modes[MODE_COUNT];
+    const char *trace;
     bool json;
 };
 
@@ -52,30 +43,18 @@ struct benchmark {
     struct settings settings;
     struct job job;
     struct linear_stack stack;
-    struct layer_times step_times[MAX_STEPS]; /* of the last run */
-    double round_ms[SERIES_COUNT][MAX_ROUNDS];
-    bool has_checksum;
-    uint32_t checksum; /* of the weights after a run */
+    struct mode_run run;
+    double round_ms[MAX_ROUNDS][SERIES_COUNT]; /* NAN for what is not run */
+    const char *first_mode; /* the first that trained, which gave the checksum; null until then */
+    uint32_t checksum;      /* of the weights after a run */
 };
 
-/* A step is timed from one backward pass to the next. It then holds one whole exchange, because a
- * forward pass ends only after every weight has come back. A null store means no exchange. */
-static skv_status time_steps(struct benchmark *bench, skv_store *store, double *median_ms)
+static const char *series_name(int series)
 {
-    const struct settings *settings = &bench->settings;
-    double step_ms[MAX_STEPS];
-    TRY(stack_forward(&bench->stack, &bench->step_times[0]));
-    for (int64_t step = -WARM_UP_STEPS; step < settings->steps; step++) {
-        const int64_t slot = step < 0 ? 0 : step;
-        const double start = wall_ms();
-        TRY(stack_backward(&bench->stack, store, &bench->step_times[slot]));
-        TRY(stack_forward(&bench->stack, &bench->step_times[slot]));
-        step_ms[slot] = wall_ms() - start;
-    }
-    *median_ms = summarise(step_ms, (size_t)settings->steps).median;
-    /* Keeps a fast rank's next work away from a slow rank's last step. */
-    return skv_barrier(bench->job.store);
+    return series == BOUND ? "bound" : mode_names[series];
 }
+
+/* ---- The bound ---- */
 
 /* How long a layer's bytes occupy a rank's link in one direction, as in a ring all-reduce. */
 static double layer_transfer_ms(const struct benchmark *bench)
@@ -91,15 +70,16 @@ static double layer_transfer_ms(const struct benchmark *bench)
  * times. */
 static double link_bound_ms(const struct benchmark *bench)
 {
+    const struct step_times *timed = bench->run.times + WARM_UP_STEPS;
     const size_t steps = (size_t)bench->settings.steps;
     double bound_ms = 0;
     double forward_from_k_ms = 0;
     for (int k = bench->stack.depth - 1; k >= 0; k--) {
-        double ready_ms[MAX_STEPS];
-        double forward_ms[MAX_STEPS];
+        double ready_ms[MAX_TIMED_STEPS];
+        double forward_ms[MAX_TIMED_STEPS];
         for (size_t step = 0; step < steps; step++) {
-            ready_ms[step] = bench->step_times[step].gradient_ready_ms[k];
-            forward_ms[step] = bench->step_times[step].forward_ms[k];
+            ready_ms[step] = timed[step].gradient_ready_ms[k];
+            forward_ms[step] = timed[step + 1].forward_ms[k];
         }
         forward_from_k_ms += summarise(forward_ms, steps).median;
         bound_ms = fmax(bound_ms, summarise(ready_ms, steps).median +
@@ -108,49 +88,84 @@ static double link_bound_ms(const struct benchmark *bench)
     return bound_ms;
 }
 
-static skv_status check_weights(struct benchmark *bench, enum series mode)
+/* ---- The rounds ---- */
+
+static skv_status check_weights(struct benchmark *bench, enum mode mode)
 {
     uint32_t checksum = 0;
     TRY(job_agree(&bench->job, stack_checksum(&bench->stack, &checksum)));
     TRY(job_require_same(&bench->job, checksum, "weights"));
-    if (bench->has_checksum && checksum != bench->checksum)
-        return skv_fail(SKV_ERR_MISMATCH, "a %s run gave other weights than the first priority run",
-                        series_names[mode]);
-    bench->has_checksum = true;
-    bench->checksum = checksum;
+    if (!bench->first_mode) {
+        bench->first_mode = mode_names[mode];
+        bench->checksum = checksum;
+    }
+    if (checksum != bench->checksum)
+        return skv_fail(SKV_ERR_MISMATCH, "a %s run gave other weights than the first %s run",
+                        mode_names[mode], bench->first_mode);
     return SKV_OK;
 }
 
-static skv_status run_schedule(struct benchmark *bench, enum series mode, double *step_ms)
+static skv_status run_mode(struct benchmark *bench, enum mode mode, double *ms)
 {
-    TRY(skv_runtime_set_schedule(bench->job.runtime, schedules[mode]));
-    TRY(time_steps(bench, bench->job.store, step_ms));
-    TRY(skv_runtime_set_schedule(bench->job.runtime, SKV_SCHEDULE_PRIORITY));
-    TRY(check_weights(bench, mode));
-    return stack_reset(&bench->stack);
+    TRY(stack_reset(&bench->stack));
+    TRY(mode_time(&bench->run, mode, &ms[mode]));
+    if (mode != MODE_COMPUTE)
+        return check_weights(bench, mode);
+    ms[BOUND] = fmax(ms[MODE_COMPUTE], link_bound_ms(bench));
+    return SKV_OK;
 }
 
+static void print_round(const struct benchmark *bench, int64_t round)
+{
+    fprintf(stderr, "round %" PRId64 "/%" PRId64 ":", round + 1, bench->settings.rounds);
+    for (int series = 0; series < SERIES_COUNT; series++)
+        if (!isnan(bench->round_ms[round][series]))
+            fprintf(stderr, "  %s %.1f", series_name(series), bench->round_ms[round][series]);
+    fputs(" ms\n", stderr);
+}
+
+/* Each round starts one mode later, so that a drift in the machine's speed favours none. */
 static skv_status run_round(struct benchmark *bench, int64_t round)
 {
-    double ms[SERIES_COUNT] = {0};
-    TRY(time_steps(bench, NULL, &ms[COMPUTE]));
-    ms[BOUND] = fmax(ms[COMPUTE], link_bound_ms(bench));
-    for (enum series mode = PRIORITY; mode <= SERIAL; mode++)
-        TRY(run_schedule(bench, mode, &ms[mode]));
-    TRY(job_max(&bench->job, ms, SERIES_COUNT));
-    for (int series = 0; series < SERIES_COUNT; series++)
-        bench->round_ms[series][round] = ms[series];
+    enum mode chosen[MODE_COUNT];
+    int count = 0;
+    for (enum mode mode = 0; mode < MODE_COUNT; mode++)
+        if (bench->settings.modes[mode])
+            chosen[count++] = mode;
 
-    if (bench->job.rank == 0 && !bench->settings.json) {
-        fprintf(stderr, "round %" PRId64 "/%" PRId64 ":", round + 1, bench->settings.rounds);
-        for (int series = 0; series < SERIES_COUNT; series++)
-            fprintf(stderr, "  %s %.1f", series_names[series], ms[series]);
-        fputs(" ms\n", stderr);
-    }
+    double *ms = bench->round_ms[round];
+    for (int series = 0; series < SERIES_COUNT; series++)
+        ms[series] = NAN;
+    for (int i = 0; i < count; i++)
+        TRY(run_mode(bench, chosen[(round + i) % count], ms));
+    TRY(job_max(&bench->job, ms, SERIES_COUNT));
+    if (bench->job.rank == 0 && !bench->settings.json)
+        print_round(bench, round);
     return SKV_OK;
 }
 
-static void print_results(struct benchmark *bench)
+/* ---- The results ---- */
+
+static struct summary summarise_series(const struct benchmark *bench, int series)
+{
+    double ms[MAX_ROUNDS];
+    for (int64_t round = 0; round < bench->settings.rounds; round++)
+        ms[round] = bench->round_ms[round][series];
+    return summarise(ms, (size_t)bench->settings.rounds);
+}
+
+/* The median of the rounds' own ratios, which a drift between rounds does not affect. */
+static void record_ratio(struct record *record, const struct benchmark *bench, int above, int below)
+{
+    double ratios[MAX_ROUNDS];
+    for (int64_t round = 0; round < bench->settings.rounds; round++)
+        ratios[round] = bench->round_ms[round][above] / bench->round_ms[round][below];
+    char name[64];
+    snprintf(name, sizeof name, "%s_over_%s", series_name(above), series_name(below));
+    record_number(record, name, summarise(ratios, (size_t)bench->settings.rounds).median);
+}
+
+static void print_results(const struct benchmark *bench)
 {
     const struct settings *settings = &bench->settings;
     struct record record = record_begin(settings->json);
@@ -161,36 +176,65 @@ static void print_results(struct benchmark *bench)
     record_integer(&record, "steps", settings->steps);
     record_integer(&record, "rounds", settings->rounds);
     record_number(&record, "link_mbit", settings->link_mbit);
-
-    char text[32];
-    struct summary results[SERIES_COUNT];
-    for (int series = 0; series < SERIES_COUNT; series++) {
-        results[series] = summarise(bench->round_ms[series], (size_t)settings->rounds);
-        record_times(&record, series_names[series], results[series]);
-    }
-    record_number(&record, "priority_over_bound", results[PRIORITY].median / results[BOUND].median);
-    record_number(&record, "serial_over_priority",
-                  results[SERIAL].median / results[PRIORITY].median);
-    snprintf(text, sizeof text, "%08" PRIx32, bench->checksum);
-    record_text(&record, "checksum", text);
+    for (int series = 0; series < SERIES_COUNT; series++)
+        record_times(&record, series_name(series), summarise_series(bench, series));
+    record_ratio(&record, bench, MODE_PRIORITY, BOUND);
+    record_ratio(&record, bench, MODE_SERIAL, MODE_PRIORITY);
+    record_ratio(&record, bench, MODE_GRAPH, MODE_PRIORITY);
+    record_ratio(&record, bench, MODE_GRAPH, MODE_GRAPH_HAND);
+    record_ratio(&record, bench, MODE_TRACED, MODE_PRIORITY);
+    char checksum[16];
+    snprintf(checksum, sizeof checksum, "%08" PRIx32, bench->checksum);
+    if (bench->first_mode)
+        record_text(&record, "checksum", checksum);
+    else
+        record_number(&record, "checksum", NAN);
     record_end(&record);
 }
+
+/* ---- The command ---- */
 
 static skv_status run(struct benchmark *bench)
 {
     struct settings *settings = &bench->settings;
     const struct job *job = &bench->job;
+    /* The traced mode would end the trace that STARKV_TRACE has begun. */
+    if (!settings->mode_list && !settings->trace && skv_trace_is_on(job->runtime))
+        settings->modes[MODE_TRACED] = false;
     TRY(skv_runtime_set_schedule(job->runtime, SKV_SCHEDULE_PRIORITY));
-    if (job->ranks > 1 && isnan(settings->link_mbit))
+    if (settings->modes[MODE_COMPUTE] && job->ranks > 1 && isnan(settings->link_mbit))
         TRY(link_rate_measure(job, &settings->link_mbit));
     TRY(stack_create(job, (int)settings->layers, (int)settings->width, (int)settings->batch,
                      &bench->stack));
-    TRY(stack_reset(&bench->stack));
+    bench->run.stack = &bench->stack;
+    bench->run.timed_steps = settings->steps;
+    bench->run.trace_path = settings->trace;
     for (int64_t round = 0; round < settings->rounds; round++)
         TRY(run_round(bench, round));
     if (job->rank == 0)
         print_results(bench);
     return SKV_OK;
+}
+
+static enum mode find_mode(const char *program, const char *name, size_t length)
+{
+    for (enum mode mode = 0; mode < MODE_COUNT; mode++)
+        if (strlen(mode_names[mode]) == length && strncmp(mode_names[mode], name, length) == 0)
+            return mode;
+    usage_error(program, "--modes: there is no mode '%.*s'", (int)length, name);
+}
+
+static void choose_modes(const char *program, struct settings *settings)
+{
+    for (enum mode mode = 0; mode < MODE_COUNT; mode++)
+        settings->modes[mode] = !settings->mode_list;
+    for (const char *name = settings->mode_list; name;) {
+        const size_t length = strcspn(name, ",");
+        settings->modes[find_mode(program, name, length)] = true;
+        name = name[length] ? name + length + 1 : NULL;
+    }
+    if (settings->trace && !settings->modes[MODE_TRACED])
+        usage_error(program, "--trace needs the mode 'traced'; STARKV_TRACE records any mode");
 }
 
 static struct settings parse_settings(const char *program, int argc, char **argv)
@@ -203,19 +247,29 @@ static struct settings parse_settings(const char *program, int argc, char **argv
          .max = 32768},
         {"batch", "N", "rows on each rank", .integer = &settings.batch, .min = 1, .max = 32768},
         {"steps", "N", "timed steps in a run, after the warm-up", .integer = &settings.steps,
-         .min = 1, .max = MAX_STEPS},
+         .min = 1, .max = MAX_TIMED_STEPS},
         {"rounds", "N", "runs of each mode", .integer = &settings.rounds, .min = 1,
          .max = MAX_ROUNDS},
+        {"modes", "LIST", "the modes to run, with commas (default: all)",
+         .text = &settings.mode_list},
+        {"trace", "FILE", "keep the trace of the last traced run", .text = &settings.trace},
         {"link-mbit", "RATE", "the link's Mbit/s, for the bound (default: measure it)",
          .number = &settings.link_mbit, .min = 0.001, .max = 1e9},
         JSON_OPTION(&settings.json),
         {0},
     };
     options_parse(program,
-                  "Times a training step with no communication and under each schedule, and gives "
-                  "the\nbound that no schedule can beat. Times are medians on the slowest rank; a "
-                  "spread is\nthe range over the rounds.",
+                  "Times a training step in several modes. Times and ratios are medians on the "
+                  "slowest\nrank; a spread is the range over the rounds.\n\n"
+                  "  compute                 no communication; gives the bound that no schedule "
+                  "can beat\n"
+                  "  priority, fifo, serial  a loop with hand-set priorities, under that schedule\n"
+                  "  graph                   a graph with derived priorities\n"
+                  "  graph_hand              the graph with the loop's priorities\n"
+                  "  traced                  priority, while recording; under STARKV_TRACE only if "
+                  "asked for",
                   options, argc, argv);
+    choose_modes(program, &settings);
     return settings;
 }
 

@@ -2,11 +2,11 @@
 
 #include "examples/common/checksum.h"
 #include "examples/common/random.h"
-#include "examples/common/timing.h"
 #include "examples/common/try.h"
 
 #include <cblas.h>
 #include <math.h>
+#include <stdio.h>
 
 static float *floats(const skv_tensor *tensor)
 {
@@ -18,28 +18,27 @@ static size_t elements(const skv_tensor *tensor)
     return (size_t)skv_tensor_elements(tensor);
 }
 
-static const float *input_of(const struct linear_stack *stack, int k)
-{
-    return floats(k == 0 ? stack->input : stack->layers[k - 1].output);
-}
-
 static skv_status create_matrix(const struct linear_stack *stack, int rows, skv_tensor **tensor)
 {
     const int64_t shape[] = {rows, stack->width};
     return skv_tensor_create(stack->job->runtime, SKV_FLOAT32, 2, shape, tensor);
 }
 
-static skv_status create_tensors(struct linear_stack *stack)
+static skv_status create_layers(struct linear_stack *stack)
 {
+    TRY(create_matrix(stack, stack->batch, &stack->layers[0].input));
     for (int k = 0; k < stack->depth; k++) {
-        TRY(create_matrix(stack, stack->width, &stack->layers[k].weight));
-        TRY(create_matrix(stack, stack->width, &stack->layers[k].gradient));
-        TRY(create_matrix(stack, stack->batch, &stack->layers[k].output));
+        struct stack_layer *layer = &stack->layers[k];
+        if (k > 0)
+            layer->input = stack->layers[k - 1].output;
+        TRY(create_matrix(stack, stack->width, &layer->weight));
+        TRY(create_matrix(stack, stack->width, &layer->gradient));
+        TRY(create_matrix(stack, stack->batch, &layer->output));
+        TRY(create_matrix(stack, stack->batch, &layer->delta));
+        snprintf(layer->forward_name, sizeof layer->forward_name, "forward %d", k);
+        snprintf(layer->backward_name, sizeof layer->backward_name, "backward %d", k);
     }
-    TRY(create_matrix(stack, stack->batch, &stack->input));
-    TRY(create_matrix(stack, stack->batch, &stack->target));
-    TRY(create_matrix(stack, stack->batch, &stack->deltas[0]));
-    return create_matrix(stack, stack->batch, &stack->deltas[1]);
+    return create_matrix(stack, stack->batch, &stack->target);
 }
 
 skv_status stack_create(const struct job *job, int depth, int width, int batch,
@@ -49,9 +48,9 @@ skv_status stack_create(const struct job *job, int depth, int width, int batch,
     openblas_set_num_threads(1);
 
     *stack = (struct linear_stack){.job = job, .depth = depth, .width = width, .batch = batch};
-    TRY(job_agree(job, create_tensors(stack)));
+    TRY(job_agree(job, create_layers(stack)));
     struct random random = {(uint64_t)job->rank + 1};
-    random_fill(&random, floats(stack->input), elements(stack->input), 1);
+    random_fill(&random, floats(stack->layers[0].input), elements(stack->layers[0].input), 1);
     random_fill(&random, floats(stack->target), elements(stack->target), 1);
 
     /* The loss is half the mean squared error. Its curvature is at most about the depth, so this
@@ -77,72 +76,6 @@ skv_status stack_reset(const struct linear_stack *stack)
     return skv_barrier(stack->job->store);
 }
 
-skv_status stack_forward(const struct linear_stack *stack, struct layer_times *times)
-{
-    const int width = stack->width;
-    for (int k = 0; k < stack->depth; k++) {
-        const struct stack_layer *layer = &stack->layers[k];
-        TRY(skv_wait_read(layer->weight));
-        const double start = wall_ms();
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, stack->batch, width, width, 1,
-                    input_of(stack, k), width, floats(layer->weight), width, 0,
-                    floats(layer->output), width);
-        times->forward_ms[k] = wall_ms() - start;
-    }
-    return SKV_OK;
-}
-
-/* The loss's gradient with respect to layer k's output. Neighbouring layers alternate buffers. */
-static float *delta_of(const struct linear_stack *stack, int k)
-{
-    return floats(stack->deltas[k % 2]);
-}
-
-static void compute_last_delta(const struct linear_stack *stack)
-{
-    const float *output = floats(stack->layers[stack->depth - 1].output);
-    const float *target = floats(stack->target);
-    float *delta = delta_of(stack, stack->depth - 1);
-    const size_t count = elements(stack->target);
-    for (size_t i = 0; i < count; i++)
-        delta[i] = output[i] - target[i];
-}
-
-static void compute_input_gradient(const struct linear_stack *stack, int k)
-{
-    const int width = stack->width;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, stack->batch, width, width, 1,
-                delta_of(stack, k), width, floats(stack->layers[k].weight), width, 0,
-                delta_of(stack, k - 1), width);
-}
-
-static void compute_weight_gradient(const struct linear_stack *stack, int k)
-{
-    const int width = stack->width;
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, width, width, stack->batch, 1,
-                delta_of(stack, k), width, input_of(stack, k), width, 0,
-                floats(stack->layers[k].gradient), width);
-}
-
-skv_status stack_backward(const struct linear_stack *stack, skv_store *store,
-                          struct layer_times *times)
-{
-    const double start = wall_ms();
-    compute_last_delta(stack);
-    for (int k = stack->depth - 1; k >= 0; k--) {
-        const struct stack_layer *layer = &stack->layers[k];
-        /* First, because the pushpull overwrites the weight. The first layer has none. */
-        if (k > 0)
-            compute_input_gradient(stack, k);
-        TRY(skv_wait_write(layer->gradient));
-        compute_weight_gradient(stack, k);
-        times->gradient_ready_ms[k] = wall_ms() - start;
-        if (store)
-            TRY(skv_pushpull(store, skv_key_int(k), layer->gradient, layer->weight, -k));
-    }
-    return SKV_OK;
-}
-
 static bool all_normal_or_zero(const skv_tensor *tensor)
 {
     const float *values = floats(tensor);
@@ -165,4 +98,36 @@ skv_status stack_checksum(const struct linear_stack *stack, uint32_t *checksum)
             checksum_add(*checksum, floats(layer->weight), elements(layer->weight) * sizeof(float));
     }
     return SKV_OK;
+}
+
+void stack_output(const struct linear_stack *stack, const float *input, const float *weight,
+                  float *output)
+{
+    const int width = stack->width;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, stack->batch, width, width, 1, input,
+                width, weight, width, 0, output, width);
+}
+
+void stack_last_delta(const struct linear_stack *stack, const float *output, const float *target,
+                      float *delta)
+{
+    const size_t count = elements(stack->target);
+    for (size_t i = 0; i < count; i++)
+        delta[i] = output[i] - target[i];
+}
+
+void stack_input_delta(const struct linear_stack *stack, const float *delta, const float *weight,
+                       float *input_delta)
+{
+    const int width = stack->width;
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, stack->batch, width, width, 1, delta,
+                width, weight, width, 0, input_delta, width);
+}
+
+void stack_gradient(const struct linear_stack *stack, const float *delta, const float *input,
+                    float *gradient)
+{
+    const int width = stack->width;
+    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, width, width, stack->batch, 1, delta,
+                width, input, width, 0, gradient, width);
 }

@@ -6,10 +6,15 @@
 
 #define STACK_MAX_LAYERS 128
 
+/* Layer k's weight is the integer key k. */
 struct stack_layer {
     skv_tensor *weight;   /* (width, width) */
     skv_tensor *gradient; /* (width, width) */
+    skv_tensor *input;    /* (batch, width): the output of the layer before, or the data */
     skv_tensor *output;   /* (batch, width) */
+    skv_tensor *delta;    /* (batch, width): the loss's gradient with respect to the output */
+    char forward_name[24];
+    char backward_name[24];
 };
 
 /* The tensors are the library's, and go with the job. */
@@ -19,13 +24,7 @@ struct linear_stack {
     int width;
     int batch;
     struct stack_layer layers[STACK_MAX_LAYERS];
-    skv_tensor *input, *target, *deltas[2]; /* (batch, width) */
-};
-
-/* Of the last passes, by layer. */
-struct layer_times {
-    double gradient_ready_ms[STACK_MAX_LAYERS]; /* since the start of the backward pass */
-    double forward_ms[STACK_MAX_LAYERS];
+    skv_tensor *target; /* (batch, width) */
 };
 
 /* All ranks call these two. The second puts the first weights in the layers and in the store, and
@@ -34,13 +33,18 @@ skv_status stack_create(const struct job *job, int depth, int width, int batch,
                         struct linear_stack *stack);
 skv_status stack_reset(const struct linear_stack *stack);
 
-skv_status stack_forward(const struct linear_stack *stack, struct layer_times *times);
-
-/* With a null store it only computes. */
-skv_status stack_backward(const struct linear_stack *stack, skv_store *store,
-                          struct layer_times *times);
-
 /* Fails if a weight or a gradient is infinite, NaN or denormal, which would distort the times. */
 skv_status stack_checksum(const struct linear_stack *stack, uint32_t *checksum);
+
+/* ---- The arithmetic; each function writes its last argument ---- */
+
+void stack_output(const struct linear_stack *stack, const float *input, const float *weight,
+                  float *output);
+void stack_last_delta(const struct linear_stack *stack, const float *output, const float *target,
+                      float *delta);
+void stack_input_delta(const struct linear_stack *stack, const float *delta, const float *weight,
+                       float *input_delta);
+void stack_gradient(const struct linear_stack *stack, const float *delta, const float *input,
+                    float *gradient);
 
 #endif

@@ -26,7 +26,12 @@ tools_starkv_SOURCES += \
 	tools/linear_stack.c \
 	tools/linear_stack.h \
 	tools/link_rate.c \
-	tools/link_rate.h
+	tools/link_rate.h \
+	tools/overlap_modes.c \
+	tools/overlap_modes.h \
+	tools/stack_graph.c \
+	tools/stack_loop.c \
+	tools/stack_steps.h
 tools_starkv_LDADD += $(BLAS_LIBS)
 endif
 
