@@ -2,7 +2,7 @@
  *
  *     mpirun -n 2 factorization_machine --store dist_async
  *
- * sparse/trainer.c has the loop, and sparse/tables.c the pulls and pushes. */
+ * sparse/trainer.c has the loop, and sparse/by_graph.c the graphs for training and testing. */
 #include "examples/sparse/trainer.h"
 
 int main(int argc, char **argv)

@@ -2,7 +2,7 @@
  *
  *     mpirun -n 2 linear --train a9a.train --test a9a.test
  *
- * sparse/trainer.c has the loop, and sparse/tables.c the pulls and pushes. */
+ * sparse/trainer.c has the loop, and sparse/by_hand.c the pulls and pushes. */
 #include "examples/sparse/trainer.h"
 
 int main(int argc, char **argv)
@@ -12,6 +12,7 @@ int main(int argc, char **argv)
         .summary = "Trains logistic regression on sparse data. Use mpirun for several ranks.",
         .forward = linear_forward,
         .backward = linear_backward,
+        .by_hand = true,
         .weights = {.learning_rate = 0.12, .weight_decay = 0.02},
     };
     settings_parse(&settings, argc, argv);

@@ -33,6 +33,8 @@ noinst_LTLIBRARIES += examples/sparse/libsparse.la
 examples_sparse_libsparse_la_SOURCES = \
 	examples/sparse/batch.c \
 	examples/sparse/batch.h \
+	examples/sparse/by_graph.c \
+	examples/sparse/by_hand.c \
 	examples/sparse/classes.c \
 	examples/sparse/classes.h \
 	examples/sparse/click_log.c \
@@ -52,6 +54,8 @@ examples_sparse_libsparse_la_SOURCES = \
 	examples/sparse/model.h \
 	examples/sparse/settings.c \
 	examples/sparse/settings.h \
+	examples/sparse/step.c \
+	examples/sparse/step.h \
 	examples/sparse/tables.c \
 	examples/sparse/tables.h \
 	examples/sparse/trainer.c \

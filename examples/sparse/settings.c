@@ -51,6 +51,7 @@ void settings_parse(struct settings *settings, int argc, char **argv)
          .number = &settings->factors.learning_rate, .min = 0, .max = 1e3},
         {"factor-decay", "D", "the same on a factor, times the step's examples",
          .number = &settings->factors.weight_decay, .min = 0, .max = 1e6},
+        {"by-hand", NULL, "pull and push in a loop, with no graph", .flag = &settings->by_hand},
         {0},
     };
     options_parse(settings->program, settings->summary, options, argc, argv);

@@ -13,28 +13,33 @@ enum {
 };
 
 /* The runtime owns the tensors. */
+struct table {
+    skv_key key;
+    skv_key_options key_options;
+    skv_optimizer optimizer;
+    skv_tensor *value;
+    skv_tensor *gradient;
+};
+
 struct tables {
     skv_store *store;
     int count;
     size_t factor_count;
-    skv_tensor *values[MAX_TABLES];
-    skv_tensor *gradients[MAX_TABLES];
+    struct table at[MAX_TABLES];
 };
 
-/* All ranks call it. */
+/* Creates the tensors and describes the keys, which the store does not have yet. */
 skv_status tables_create(struct tables *tables, const struct job *job,
-                         const struct settings *settings, int64_t features);
+                         const struct settings *settings, const struct data *data);
 
-/* Fetches the batch's rows and waits for them. They are valid until the next pull. */
-skv_status tables_pull(const struct tables *tables, const struct batch *batch,
-                       struct parameters *parameters);
+/* The tensors' arrays. They are valid until the next pull, or the next list of rows. */
+struct parameters tables_values(const struct tables *tables);
+struct parameters tables_gradients(const struct tables *tables);
 
-/* Gives the arrays to fill with the batch's gradients. The push sends them without waiting. */
-skv_status tables_open_gradients(const struct tables *tables, const struct batch *batch,
-                                 struct parameters *gradients);
-skv_status tables_push(const struct tables *tables);
+/* Makes a row-sparse tensor, which must be free, list the batch's rows. */
+skv_status list_batch_rows(skv_tensor *tensor, const struct batch *batch);
 
-/* Pulls every row that training has touched. */
+/* Fetches every row that training has touched. */
 skv_status tables_checksum(const struct tables *tables, uint32_t *checksum);
 
 #endif

@@ -7,7 +7,7 @@
 #include "examples/common/timing.h"
 #include "examples/common/try.h"
 #include "examples/sparse/metrics.h"
-#include "examples/sparse/tables.h"
+#include "examples/sparse/step.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -22,13 +22,11 @@ struct trainer {
     const struct settings *settings;
     struct job job;
     struct data data;
-    struct tables tables;
-    size_t batch_size; /* on this rank */
-    size_t *order;     /* of this rank's examples, in the current pass over either set */
-    struct batch batch;
-    struct activations activations;
-    double *test_scores[2]; /* of this rank's negative and positive examples */
-    size_t test_counts[2];
+    const struct scheduler *scheduler;
+    struct step_state state;
+    int64_t steps[PURPOSES]; /* begun so far */
+    size_t batch_size;       /* on this rank */
+    size_t *order;           /* of this rank's examples, in the current pass over either set */
 };
 
 struct result {
@@ -51,67 +49,28 @@ static skv_status allocate(struct trainer *trainer)
     const size_t most = train_count > test_count ? train_count : test_count;
     trainer->batch_size = ((size_t)trainer->settings->batch + ranks - 1) / ranks;
 
-    /* One more of each, since calloc() may answer a request for nothing with null. */
-    const size_t examples = smaller(trainer->batch_size, most) + 1;
-    struct activations *activations = &trainer->activations;
-    activations->scores = calloc(examples, sizeof(float));
-    activations->deltas = calloc(examples, sizeof(float));
-    activations->factor_sums =
-        calloc(examples * (size_t)trainer->settings->factor_count + 1, sizeof(float));
+    /* One more, since calloc() may answer a request for nothing with null. */
     trainer->order = calloc(most + 1, sizeof *trainer->order);
-    trainer->test_scores[false] = calloc(test_count + 1, sizeof(double));
-    trainer->test_scores[true] = calloc(test_count + 1, sizeof(double));
-    if (!activations->scores || !activations->deltas || !activations->factor_sums ||
-        !trainer->order || !trainer->test_scores[false] || !trainer->test_scores[true])
-        return skv_fail(SKV_ERR_NO_MEMORY, "no memory for the examples' scores");
-    return SKV_OK;
+    if (!trainer->order)
+        return skv_fail(SKV_ERR_NO_MEMORY, "no memory for the order of examples");
+    return step_state_create(&trainer->state, &trainer->job, trainer->settings, &trainer->data,
+                             smaller(trainer->batch_size, most));
 }
 
-static void trainer_free(struct trainer *trainer)
+/* Begins a step on the examples from place `*done` of the order, and adds them to `*done`. */
+static skv_status begin_step(struct trainer *trainer, enum purpose purpose, size_t *done)
 {
-    free(trainer->activations.scores);
-    free(trainer->activations.deltas);
-    free(trainer->activations.factor_sums);
-    free(trainer->order);
-    free(trainer->test_scores[false]);
-    free(trainer->test_scores[true]);
-    batch_free(&trainer->batch);
-    data_free(&trainer->data);
-}
-
-/* Scores the batch that starts at place `first` of the order. */
-static skv_status forward(struct trainer *trainer, const struct dataset *dataset, size_t first,
-                          struct parameters *parameters)
-{
-    struct batch *batch = &trainer->batch;
-    /* The last step's gradients are travelling meanwhile. */
-    TRY(batch_fill(batch, dataset, trainer->order + first,
-                   smaller(trainer->batch_size, dataset->count - first),
-                   trainer->data.positive_label));
-    TRY(tables_pull(&trainer->tables, batch, parameters));
-    trainer->settings->forward(batch, parameters, &trainer->activations);
-    for (size_t e = 0; e < batch->examples; e++)
-        if (!isfinite(trainer->activations.scores[e]))
-            return skv_fail(SKV_ERR_INVALID, "a score has overflowed; scale the features' values "
-                                             "down, or lower the learning rate");
-    return SKV_OK;
+    const struct data *data = &trainer->data;
+    const struct dataset *dataset = purpose == TRAINING ? &data->train : &data->test;
+    const size_t examples = smaller(trainer->batch_size, dataset->count - *done);
+    const int64_t step = trainer->steps[purpose]++;
+    TRY(batch_fill(batch_of_step(&trainer->state, step), dataset, trainer->order + *done, examples,
+                   data->positive_label));
+    *done += examples;
+    return trainer->scheduler->run(&trainer->state, purpose, step);
 }
 
 /* ---- Training ---- */
-
-static skv_status train_step(struct trainer *trainer, size_t first, double *loss)
-{
-    const struct batch *batch = &trainer->batch;
-    const struct activations *activations = &trainer->activations;
-    struct parameters parameters;
-    struct parameters gradients;
-    TRY(forward(trainer, &trainer->data.train, first, &parameters));
-    *loss += log_loss_backward(activations->scores, batch->positive, batch->examples,
-                               activations->deltas);
-    TRY(tables_open_gradients(&trainer->tables, batch, &gradients));
-    trainer->settings->backward(batch, &parameters, activations, &gradients);
-    return tables_push(&trainer->tables);
-}
 
 static void print_progress(const struct trainer *trainer, int64_t epoch, double share_done,
                            double mean_loss)
@@ -124,22 +83,23 @@ static void print_progress(const struct trainer *trainer, int64_t epoch, double 
 }
 
 /* Within a long epoch rank 0 reports on its own part, since the others may have left. */
-static skv_status train_on_part(struct trainer *trainer, int64_t epoch, double *loss)
+static skv_status train_on_part(struct trainer *trainer, int64_t epoch)
 {
     const size_t count = trainer->data.train.count;
     double last_line = wall_ms();
     for (size_t done = 0; done < count;) {
-        TRY(train_step(trainer, done, loss));
-        done += trainer->batch.examples;
-        if (done < count && wall_ms() - last_line >= MS_PER_PROGRESS_LINE) {
-            print_progress(trainer, epoch, (double)done / (double)count, *loss / (double)done);
+        TRY(begin_step(trainer, TRAINING, &done));
+        if (trainer->job.rank == 0 && done < count && wall_ms() - last_line >= MS_PER_PROGRESS_LINE) {
+            TRY(trainer->scheduler->wait(&trainer->state, TRAINING));
+            print_progress(trainer, epoch, (double)done / (double)count,
+                           trainer->state.loss / (double)done);
             last_line = wall_ms();
         }
     }
-    return SKV_OK;
+    return trainer->scheduler->wait(&trainer->state, TRAINING);
 }
 
-/* Lets the others finish their parts, even after a failure here. Then all fail, or none. */
+/* Does not keep the others waiting, even after a failure here. Then all fail, or none. */
 static skv_status leave_and_agree(const struct job *job, skv_status status)
 {
     const skv_status left = skv_leave(job->store);
@@ -154,11 +114,11 @@ static skv_status train(struct trainer *trainer, struct result *result)
     struct random random = {random_hash((uint64_t)settings->seed) + (uint64_t)job->rank};
     const double start = wall_ms();
     for (int64_t epoch = 1; epoch <= settings->epochs; epoch++) {
-        double loss = 0;
+        trainer->state.loss = 0;
         random_permutation(&random, trainer->order, count);
-        TRY(leave_and_agree(job, train_on_part(trainer, epoch, &loss)));
-        TRY(job_sum(job, &loss, 1));
-        print_progress(trainer, epoch, 1, loss / (double)trainer->data.train_examples);
+        TRY(leave_and_agree(job, train_on_part(trainer, epoch)));
+        TRY(job_sum(job, &trainer->state.loss, 1));
+        print_progress(trainer, epoch, 1, trainer->state.loss / (double)trainer->data.train_examples);
     }
     const double elapsed = wall_ms() - start;
     double steps_per_epoch = ceil((double)count / (double)trainer->batch_size);
@@ -172,20 +132,12 @@ static skv_status train(struct trainer *trainer, struct result *result)
 /* A feature that training never met is pulled like any other, and has its initial row. */
 static skv_status score_test_part(struct trainer *trainer)
 {
-    const struct dataset *test = &trainer->data.test;
-    const struct batch *batch = &trainer->batch;
-    for (size_t i = 0; i < test->count; i++)
+    const size_t count = trainer->data.test.count;
+    for (size_t i = 0; i < count; i++)
         trainer->order[i] = i;
-    for (size_t done = 0; done < test->count; done += batch->examples) {
-        struct parameters parameters;
-        TRY(forward(trainer, test, done, &parameters));
-        for (size_t e = 0; e < batch->examples; e++) {
-            const bool positive = batch->positive[e];
-            trainer->test_scores[positive][trainer->test_counts[positive]++] =
-                trainer->activations.scores[e];
-        }
-    }
-    return SKV_OK;
+    for (size_t done = 0; done < count;)
+        TRY(begin_step(trainer, TESTING, &done));
+    return trainer->scheduler->wait(&trainer->state, TESTING);
 }
 
 /* AUC compares every pair of examples, so it needs all ranks' scores in one place. */
@@ -198,7 +150,7 @@ static skv_status evaluate(struct trainer *trainer, struct result *result)
     double loss = 0;
     for (int positive = 0; positive < 2; positive++) {
         skv_tensor *all = NULL;
-        TRY(job_concatenate(job, trainer->test_scores[positive], trainer->test_counts[positive],
+        TRY(job_concatenate(job, trainer->state.test_scores[positive], trainer->state.test_counts[positive],
                             &all));
         scores[positive] = skv_tensor_data(all);
         counts[positive] = (size_t)skv_tensor_elements(all);
@@ -241,18 +193,15 @@ static skv_status run(struct trainer *trainer)
     const struct settings *settings = trainer->settings;
     TRY(data_load(job, &settings->source, &trainer->data));
     TRY(job_share_failure(job, allocate(trainer), 0));
-    /* The factors' decay follows the examples that a batch really has. */
-    struct settings fitted = *settings;
-    if (fitted.batch > trainer->data.train_examples)
-        fitted.batch = trainer->data.train_examples;
-    TRY(tables_create(&trainer->tables, job, &fitted, trainer->data.features));
+    TRY(trainer->scheduler->start(&trainer->state));
+    TRY(skv_barrier(job->store));
     if (job->rank == 0)
         print_plan(trainer);
 
     struct result result = {0};
     TRY(train(trainer, &result));
     TRY(evaluate(trainer, &result));
-    TRY(leave_and_agree(job, job->rank == 0 ? tables_checksum(&trainer->tables, &result.checksum)
+    TRY(leave_and_agree(job, job->rank == 0 ? tables_checksum(&trainer->state.tables, &result.checksum)
                                             : SKV_OK));
     if (job->rank == 0)
         print_result(trainer, &result);
@@ -261,13 +210,15 @@ static skv_status run(struct trainer *trainer)
 
 int train_and_evaluate(const struct settings *settings)
 {
-    struct trainer trainer = {.settings = settings};
+    struct trainer trainer = {.settings = settings, .scheduler = settings->by_hand ? &by_hand : &by_graph};
     const skv_store_options options = {.size = sizeof options,
                                        .max_staleness = settings->max_staleness};
     skv_status status = job_start_with(&trainer.job, settings->program, settings->store, &options);
     if (status == SKV_OK)
         status = run(&trainer);
     const int exit_status = job_finish(&trainer.job, status);
-    trainer_free(&trainer);
+    step_state_free(&trainer.state);
+    free(trainer.order);
+    data_free(&trainer.data);
     return exit_status;
 }
