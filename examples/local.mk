@@ -18,14 +18,24 @@ examples_common_libcommon_la_SOURCES = \
 	examples/common/try.h
 
 if HAVE_BLAS
-noinst_PROGRAMS += examples/mlp
-examples_mlp_SOURCES = \
-	examples/fashion_mnist.c \
-	examples/fashion_mnist.h \
-	examples/idx.c \
-	examples/idx.h \
-	examples/mlp.c
-examples_mlp_LDADD = examples/common/libcommon.la libstarkv.la $(BLAS_LIBS) $(ZLIB_LIBS)
+# What the two dense examples share.
+noinst_LTLIBRARIES += examples/dense/libdense.la
+examples_dense_libdense_la_SOURCES = \
+	examples/dense/course.c \
+	examples/dense/course.h \
+	examples/dense/fashion_mnist.c \
+	examples/dense/fashion_mnist.h \
+	examples/dense/idx.c \
+	examples/dense/idx.h \
+	examples/dense/layers.c \
+	examples/dense/layers.h
+examples_dense_libdense_la_LIBADD = examples/common/libcommon.la libstarkv.la $(BLAS_LIBS) \
+	$(ZLIB_LIBS)
+
+noinst_PROGRAMS += examples/branched examples/mlp
+examples_branched_SOURCES = examples/branched.c examples/branched.h examples/branched_main.c
+examples_branched_LDADD = examples/dense/libdense.la
+examples_mlp_LDADD = examples/dense/libdense.la
 endif
 
 # What the two sparse examples share.

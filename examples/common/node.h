@@ -9,12 +9,12 @@
 #include <starkv.h>
 
 #define ADD_NODE(graph, node_name, node_function, node_argument, ...)                              \
-    skv_graph_add_node(graph, &(skv_task){.size = sizeof(skv_task),                                \
-                                          .name = (node_name),                                     \
-                                          .function = (node_function),                             \
-                                          .argument = (node_argument),                             \
-                                          .uses = (skv_use[]){__VA_ARGS__},                        \
-                                          .use_count =                                             \
-                                              sizeof((skv_use[]){__VA_ARGS__}) / sizeof(skv_use)})
+    skv_graph_add_node(                                                                            \
+        graph, &(skv_task){.size = sizeof(skv_task),                                               \
+                           .name = (node_name),                                                    \
+                           .function = (node_function),                                            \
+                           .argument = (node_argument),                                            \
+                           .uses = (skv_use[]){__VA_ARGS__},                                       \
+                           .use_count = sizeof((skv_use[]){__VA_ARGS__}) / sizeof(skv_use)})
 
 #endif

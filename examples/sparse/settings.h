@@ -17,7 +17,7 @@ struct settings {
     const char *summary;
     forward_pass *forward;
     backward_pass *backward;
-    bool by_hand; /* false: as a graph */
+    bool by_hand;         /* false: as a graph */
     int64_t factor_count; /* 0: the model has no factors, and no options for them */
     struct tuning weights;
     struct tuning factors; /* its decay is for each example of the batch */

@@ -89,7 +89,8 @@ static skv_status train_on_part(struct trainer *trainer, int64_t epoch)
     double last_line = wall_ms();
     for (size_t done = 0; done < count;) {
         TRY(begin_step(trainer, TRAINING, &done));
-        if (trainer->job.rank == 0 && done < count && wall_ms() - last_line >= MS_PER_PROGRESS_LINE) {
+        if (trainer->job.rank == 0 && done < count &&
+            wall_ms() - last_line >= MS_PER_PROGRESS_LINE) {
             TRY(trainer->scheduler->wait(&trainer->state, TRAINING));
             print_progress(trainer, epoch, (double)done / (double)count,
                            trainer->state.loss / (double)done);
@@ -118,7 +119,8 @@ static skv_status train(struct trainer *trainer, struct result *result)
         random_permutation(&random, trainer->order, count);
         TRY(leave_and_agree(job, train_on_part(trainer, epoch)));
         TRY(job_sum(job, &trainer->state.loss, 1));
-        print_progress(trainer, epoch, 1, trainer->state.loss / (double)trainer->data.train_examples);
+        print_progress(trainer, epoch, 1,
+                       trainer->state.loss / (double)trainer->data.train_examples);
     }
     const double elapsed = wall_ms() - start;
     double steps_per_epoch = ceil((double)count / (double)trainer->batch_size);
@@ -150,8 +152,8 @@ static skv_status evaluate(struct trainer *trainer, struct result *result)
     double loss = 0;
     for (int positive = 0; positive < 2; positive++) {
         skv_tensor *all = NULL;
-        TRY(job_concatenate(job, trainer->state.test_scores[positive], trainer->state.test_counts[positive],
-                            &all));
+        TRY(job_concatenate(job, trainer->state.test_scores[positive],
+                            trainer->state.test_counts[positive], &all));
         scores[positive] = skv_tensor_data(all);
         counts[positive] = (size_t)skv_tensor_elements(all);
         for (size_t i = 0; i < counts[positive]; i++)
@@ -201,8 +203,8 @@ static skv_status run(struct trainer *trainer)
     struct result result = {0};
     TRY(train(trainer, &result));
     TRY(evaluate(trainer, &result));
-    TRY(leave_and_agree(job, job->rank == 0 ? tables_checksum(&trainer->state.tables, &result.checksum)
-                                            : SKV_OK));
+    TRY(leave_and_agree(
+        job, job->rank == 0 ? tables_checksum(&trainer->state.tables, &result.checksum) : SKV_OK));
     if (job->rank == 0)
         print_result(trainer, &result);
     return SKV_OK;
@@ -210,7 +212,8 @@ static skv_status run(struct trainer *trainer)
 
 int train_and_evaluate(const struct settings *settings)
 {
-    struct trainer trainer = {.settings = settings, .scheduler = settings->by_hand ? &by_hand : &by_graph};
+    struct trainer trainer = {.settings = settings,
+                              .scheduler = settings->by_hand ? &by_hand : &by_graph};
     const skv_store_options options = {.size = sizeof options,
                                        .max_staleness = settings->max_staleness};
     skv_status status = job_start_with(&trainer.job, settings->program, settings->store, &options);

@@ -1,4 +1,5 @@
 program_tests = \
+	tests/programs/branched.sh \
 	tests/programs/first.sh \
 	tests/programs/libsvm_locale.sh \
 	tests/programs/mlp_accuracy.sh \
@@ -23,6 +24,12 @@ EXTRA_DIST += $(program_tests) tests/programs/common.sh tests/programs/mlp_commo
 if HAVE_CUNIT
 check_PROGRAMS += tests/programs/test_libsvm tests/programs/test_sparse_models
 TESTS += tests/programs/test_libsvm tests/programs/test_sparse_models
+if HAVE_BLAS
+check_PROGRAMS += tests/programs/test_branched
+TESTS += tests/programs/test_branched
 endif
+endif
+tests_programs_test_branched_SOURCES = tests/programs/test_branched.c examples/branched.c
+tests_programs_test_branched_LDADD = examples/dense/libdense.la tests/libharness.la
 tests_programs_test_libsvm_LDADD = examples/sparse/libsparse.la tests/libharness.la $(ZLIB_LIBS)
 tests_programs_test_sparse_models_LDADD = examples/sparse/libsparse.la tests/libharness.la

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the tests of the mlp example.
+# Sourced by the tests of the mlp and branched examples.
 # shellcheck source=tests/programs/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 need_blas
@@ -14,6 +14,16 @@ need_fashion_mnist() {
 result() { # NAME
     tail -n 1 stdout | grep -Ex 'accuracy=[01]\.[0-9]+ step_ms=[0-9.]+ checksum=[0-9a-f]{8}' |
         grep -Eo "$1=[^ ]+" | cut -d= -f2 || fail "the last line is not a result"
+}
+
+all_schedules_agree() { # RANKS COMMAND...
+    local expected schedule
+    STARKV_SCHEDULE=priority succeeds on_ranks "$@"
+    expected=$(result checksum)
+    for schedule in fifo serial; do
+        STARKV_SCHEDULE=$schedule succeeds on_ranks "$@"
+        [[ $(result checksum) == "$expected" ]] || fail "$schedule differs on $1 ranks"
+    done
 }
 
 bytes() { # VALUE...

@@ -18,8 +18,11 @@ fails 2 "not '99999999999999999999'" mlp --seed 99999999999999999999
 fails 2 "--learning-rate takes a number" mlp --learning-rate nan
 
 write_small_data data
-succeeds mlp --data data --batch 3 --epochs 2
+STARKV_TRACE=trace.json succeeds mlp --data data --batch 3 --epochs 2
 contains stdout "epoch 2  step    4/4"
+for name in fc1 'forward fc4' 'backward fc1' evaluate; do
+    contains trace.json "\"$name\""
+done
 fails 1 "--batch 9 is not between" mlp --data data --batch 9
 fails 1 "diverged" mlp --data data --batch 4 --steps 20 --learning-rate 1000
 fails 1 "nonesuch" mlp --data data --store nonesuch

@@ -6,19 +6,11 @@ source "$(dirname "$0")/mlp_common.sh"
 write_small_data data
 train=(mlp --data data --batch 4 --steps 12 --learning-rate 0.001)
 
-all_schedules_agree() { # RANKS; sets `expected`
-    STARKV_SCHEDULE=priority succeeds on_ranks "$1" "${train[@]}"
-    expected=$(result checksum)
-    for schedule in fifo serial; do
-        STARKV_SCHEDULE=$schedule succeeds on_ranks "$1" "${train[@]}"
-        [[ $(result checksum) == "$expected" ]] || fail "$schedule differs on $1 ranks"
-    done
-}
-
-all_schedules_agree 1
+all_schedules_agree 1 "${train[@]}"
+expected=$(result checksum)
 succeeds "${train[@]}" --store local
 [[ $(result checksum) == "$expected" ]] || fail "the local store differs"
 succeeds "${train[@]}" --seed 2
 [[ $(result checksum) != "$expected" ]] || fail "the seed has no effect"
 
-if have_mpi; then all_schedules_agree 2; fi
+if have_mpi; then all_schedules_agree 2 "${train[@]}"; fi

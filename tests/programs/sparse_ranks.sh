@@ -14,6 +14,11 @@ contains stdout "training on 600 examples"
 contains stdout "tested on 150 examples"
 if sanitized; then exit; fi
 
+# The graph follows the other rank's updates after this one has left, as the loop does.
+uneven=$(outcome)
+succeeds on_ranks 2 "${train[@]}" --batch 32 --train 'uneven.{rank}' --by-hand
+has_outcome "$uneven"
+
 # A rank that has run out of data must not hold back the other.
 succeeds on_ranks 2 "${train[@]}" --batch 32 --train 'uneven.{rank}' --store dist_async \
     --max-staleness 1

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The schedule and the store's type do not change a bit of the weights; the seed does.
+# The graph, the schedule and the store's type do not change a bit of the weights; the seed does.
 # shellcheck source=tests/programs/sparse_common.sh
 source "$(dirname "$0")/sparse_common.sh"
 
@@ -7,9 +7,9 @@ source "$(dirname "$0")/sparse_common.sh"
 train=(factorization_machine --examples 641 --batch 64 --epochs 2)
 
 all_schedules_agree() { # RANKS; sets `expected`
-    STARKV_SCHEDULE=priority succeeds on_ranks "$1" "${train[@]}"
+    succeeds on_ranks "$1" "${train[@]}" --by-hand
     expected=$(outcome)
-    for schedule in fifo serial; do
+    for schedule in priority fifo serial; do
         STARKV_SCHEDULE=$schedule succeeds on_ranks "$1" "${train[@]}"
         has_outcome "$expected"
     done

@@ -1,6 +1,6 @@
 /* Fashion-MNIST, or any data set in the same four files, such as MNIST. */
-#ifndef EXAMPLES_FASHION_MNIST_H
-#define EXAMPLES_FASHION_MNIST_H
+#ifndef EXAMPLES_DENSE_FASHION_MNIST_H
+#define EXAMPLES_DENSE_FASHION_MNIST_H
 
 #include <starkv.h>
 

@@ -1,8 +1,8 @@
-#include "examples/fashion_mnist.h"
+#include "examples/dense/fashion_mnist.h"
 
 #include "examples/common/checksum.h"
 #include "examples/common/try.h"
-#include "examples/idx.h"
+#include "examples/dense/idx.h"
 
 #include <errno.h>
 #include <limits.h>

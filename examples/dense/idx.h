@@ -1,6 +1,6 @@
 /* Reads arrays of bytes in the IDX format of MNIST, compressed with gzip or plain. */
-#ifndef EXAMPLES_IDX_H
-#define EXAMPLES_IDX_H
+#ifndef EXAMPLES_DENSE_IDX_H
+#define EXAMPLES_DENSE_IDX_H
 
 #include <starkv.h>
 

@@ -1,5 +1,5 @@
 /* A file is two zero bytes, a type, a dimension count, big-endian 32-bit extents, and the data. */
-#include "examples/idx.h"
+#include "examples/dense/idx.h"
 
 #include "examples/common/try.h"
 

@@ -1,0 +1,64 @@
+/* The course of a run on Fashion-MNIST, whatever the network: the command line, each step's images
+ * and learning rate, and the output. All ranks make these calls. */
+#ifndef EXAMPLES_DENSE_COURSE_H
+#define EXAMPLES_DENSE_COURSE_H
+
+#include "examples/common/job.h"
+#include "examples/common/options.h"
+#include "examples/dense/fashion_mnist.h"
+#include "examples/dense/layers.h"
+
+struct settings {
+    const char *program;
+    const char *store;
+    const char *data;
+    int64_t epochs;
+    int64_t steps; /* 0: as many as the epochs have */
+    int64_t batch; /* over all ranks */
+    int64_t seed;
+    double learning_rate;
+};
+
+/* `extra` is one more option, or null. Exits after --help or a mistake. */
+struct settings course_parse(const char *program, const char *summary,
+                             const struct option_spec *extra, int argc, char **argv);
+
+struct course {
+    struct settings settings;
+    struct job job;
+    struct random random; /* the same on all ranks */
+    int64_t steps;
+    size_t rows; /* this rank's share of a batch */
+    /* The loss's gradient is scaled by this, so that the store's sum over the ranks is the mean. */
+    float loss_scale;
+
+    struct images train;
+    struct images test;
+    size_t *order; /* (train.count): this epoch's order of images, the same on all ranks */
+    double start_ms;
+    double step_ms;
+};
+
+/* Starts the job, loads the images and gives the store its optimizer. Call course_finish() whatever
+ * the result; it is job_finish(), and frees the images. */
+skv_status course_start(struct course *course, struct settings settings);
+int course_finish(struct course *course, skv_status status);
+
+/* Sets the store's learning rate for that step, and writes this rank's share of its batch: pixels
+ * (rows, IMAGE_PIXELS) and labels (rows). Steps come in order. */
+skv_status course_begin_step(struct course *course, int64_t step, float *pixels, int32_t *labels);
+
+/* The line gives the score since the last one; printing it starts `score` afresh. */
+bool course_progress_is_due(const struct course *course, int64_t step);
+skv_status course_print_progress(const struct course *course, int64_t step, struct score *score);
+
+/* Waits for the store, and stops the clock. */
+skv_status course_end_training(struct course *course);
+
+/* Writes at most `rows` of this rank's test images, after the first `done`. Returns how many. */
+size_t course_test_images(const struct course *course, size_t done, float *pixels, int32_t *labels);
+
+/* `test` is this rank's score, and `checksum` that of the weights, on which ranks must agree. */
+skv_status course_print_result(const struct course *course, struct score test, uint32_t checksum);
+
+#endif
