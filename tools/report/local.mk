@@ -50,9 +50,12 @@ forecast_sources = \
 	tools/report/forecast/agenda.c \
 	tools/report/forecast/agenda.h \
 	tools/report/forecast/bound.c \
+	tools/report/forecast/builder.h \
+	tools/report/forecast/computation.c \
 	tools/report/forecast/costs.c \
 	tools/report/forecast/cycles.c \
 	tools/report/forecast/cycles.h \
+	tools/report/forecast/edges.c \
 	tools/report/forecast/forecast.c \
 	tools/report/forecast/model.c \
 	tools/report/forecast/model.h \

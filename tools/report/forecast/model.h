@@ -84,6 +84,11 @@ static inline double remote_share(const struct exchange *exchange, int32_t ranks
     return exchange->travels ? (ranks - 1.0) / ranks : 0;
 }
 
+static inline double ratio(double part, double whole)
+{
+    return whole > 0 ? part / whole : 0;
+}
+
 /* ---- costs.c ---- */
 
 struct operation_cost {
@@ -98,13 +103,15 @@ skv_status measure_operations(const struct findings *findings, const struct call
 
 skv_status measure_latency(const struct trace *trace, double *latency);
 
-/* Fills `times` with the typical time of each call's task, and of the code that follows it. Leaves
- * those that the rank does not have. */
+/* ---- computation.c ---- */
+
 struct call_time {
     double task;
-    double code;
+    double code; /* that follows the call */
 };
 
+/* Fills `times` for each call of `pattern`, but leaves those that the cycles' rank does not make.
+ */
 skv_status measure_calls(const struct trace *trace, const struct cycles *cycles,
                          const struct call *pattern, int32_t count, bool jobs_interrupt,
                          struct call_time *times);

@@ -110,11 +110,11 @@ skv_status plan_traffic(const struct step_model *model, struct setting setting,
     for (int32_t i = 0; i < model->node_count; i++)
         mean += mean_load(&model->nodes[i], setting.ranks);
 
-    const double unevenness = mean > 0 ? fmax(busiest / mean, 1) : 1;
+    const double unevenness = fmax(ratio(busiest, mean), 1);
     *link_total = mean * unevenness * setting.byte_time;
     for (int32_t i = 0; i < model->node_count; i++) {
         const struct node *node = &model->nodes[i];
-        const double share = mean > 0 ? mean_load(node, setting.ranks) / mean : 0;
+        const double share = ratio(mean_load(node, setting.ranks), mean);
         if (node->kind == NODE_EXCHANGE)
             traffic[i] = traffic_of(model, &node->exchange, setting, unevenness, share);
     }
