@@ -22,3 +22,17 @@ reader_tests = tests/report/bad_files.sh tests/report/command.sh tests/report/re
 TESTS += $(reader_tests)
 EXTRA_DIST += $(reader_tests) tests/report/format-1.json tests/report/large_trace.py \
 	tests/report/reader_common.sh
+
+if HAVE_CUNIT
+check_PROGRAMS += tests/report/test_forecast
+TESTS += tests/report/test_forecast
+endif
+tests_report_test_forecast_SOURCES = \
+	tests/report/ideal_run.c \
+	tests/report/ideal_run.h \
+	tests/report/test_forecast.c \
+	tools/statistics.c \
+	$(forecast_sources)
+tests_report_test_forecast_LDADD = examples/common/libcommon.la tests/libharness.la
+TESTS += tests/report/forecast.sh
+EXTRA_DIST += bench/what_if tests/report/forecast.sh

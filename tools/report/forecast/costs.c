@@ -25,6 +25,7 @@ enum duty {
     DUTY_BEFORE,
     DUTY_PULL,
     DUTY_UPDATE,
+    DUTY_COPY, /* of one slice, while the others travel */
     DUTY_AFTER,
     DUTY_COUNT
 };
@@ -67,10 +68,12 @@ static enum way way_of(const struct trace *trace, const struct event *event)
 
 static enum duty duty_of(const struct trace *trace, const struct event *job)
 {
-    if (is_kind(trace, job, "stage") || is_kind(trace, job, "scatter"))
+    if (is_kind(trace, job, "scatter"))
         return DUTY_BEFORE;
-    if (is_kind(trace, job, "deliver") || is_kind(trace, job, "assemble"))
+    if (is_kind(trace, job, "assemble"))
         return DUTY_AFTER;
+    if (is_kind(trace, job, "stage") || is_kind(trace, job, "deliver"))
+        return DUTY_COPY;
     return is_kind(trace, job, "pull") ? DUTY_PULL : DUTY_UPDATE;
 }
 
@@ -142,6 +145,7 @@ static struct operation_cost cost_of(const struct trace *trace, const struct eve
         .is_round = which != WAY_PULL && !is_async,
         .travels = is_distributed(&trace->keys[operation->key]),
     };
+    exchange.serving += duty_time(totals, DUTY_COPY, totals->operations);
     if (totals->has_messages && trace->rank_count > 1) {
         const double remote = (trace->rank_count - 1.0) / trace->rank_count;
         exchange.request_bytes = ratio(way->sent_bytes, way->count) / remote;

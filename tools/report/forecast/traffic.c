@@ -90,7 +90,7 @@ static struct traffic traffic_of(const struct step_model *model, const struct ex
         .serving = serving,
         .reply = exchange->reply_bytes * byte_time * unevenness,
         .least_request = exchange->request_bytes * byte_time * crowding,
-        .least_serving = serving * crowding,
+        .least_serving = serving * crowding / fmin(model->workers, most_owned),
         .least_reply = exchange->reply_bytes * byte_time * crowding,
         .latency = ranks > 1 ? setting.latency : 0,
     };
