@@ -40,4 +40,11 @@ contains stderr "good: the ranks have different data files"
 # One rank fails in mid-epoch, while the other has steps to go.
 cp good huge.0
 printf '0 1:1e30 2:1e30\n' >huge.1
-both_fail "a score has overflowed" 'huge.{rank}' good --batch 2
+overflow="a score has overflowed"
+both_fail "$overflow" 'huge.{rank}' good --batch 2 --by-hand
+
+# In a graph the failure travels with the gradients, and the message also tells its way.
+for store in dist_sync dist_async; do
+    both_fail "" 'huge.{rank}' good --batch 2 --store $store
+    [[ $(grep -c "failed on rank 1: $overflow" stderr) == 2 ]] || fail "a rank lacks the cause"
+done
