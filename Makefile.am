@@ -63,5 +63,6 @@ include tests/graph/local.mk
 include tests/kernels/local.mk
 include tests/programs/local.mk
 include tests/report/local.mk
+include tests/report/page/local.mk
 include tests/trace/local.mk
 include tests/build/local.mk
