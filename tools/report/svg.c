@@ -60,8 +60,8 @@ static void write_figure(FILE *stream, const char *before, double value, const c
 static void write_sentences(struct picture *picture, const char *style, const char *text)
 {
     const double size = 12.5;
-    char line[1024] = ""; /* more than fits, so a character that is cut is never written */
-    strncat(line, text, sizeof line - 1);
+    char line[1024]; /* more than fits, so a character that is cut is never written */
+    snprintf(line, sizeof line, "%s", text);
     for (char *end = line + strlen(line); end > line; end--)
         if (end[-1] == '.' && *end == ' ' && svg_text_width(line, size) > RIGHT - MARGIN)
             *end = '\0';
@@ -122,7 +122,7 @@ static void write_step_bracket(struct picture *picture, const struct steps *step
 /* Returns whether the rank has such lanes. */
 static bool add_lanes(struct picture *picture, int32_t rank, enum lane_kind kind, int32_t index)
 {
-    const struct timeline *timeline = picture->row.timeline;
+    const struct timeline *timeline = &picture->row.timeline;
     bool has_any = false;
     for (int32_t i = 0; i < timeline->lane_count; i++) {
         const struct lane *lane = &timeline->lanes[i];
@@ -252,19 +252,17 @@ static skv_status write_runs(struct picture *picture, const struct run *runs, in
     }
     for (int i = 0; i < count; i++) {
         const struct findings *findings = &runs[i].findings;
-        struct timeline timeline;
-        const skv_status status = timeline_make(findings, &timeline);
+        const skv_status status = timeline_make(findings, &picture->row.timeline);
         if (status != SKV_OK)
             return status;
         const double start = findings->steps.typical.start - LEAD * picture->step;
         picture->row.findings = findings;
-        picture->row.timeline = &timeline;
         picture->row.window = (struct interval){start, start + SPAN * picture->step};
         picture->y += i == 0 ? MARGIN - 4 : 14;
         write_heading(picture, &runs[i], name_of(runs, count, i));
         write_step_bracket(picture, &findings->steps, &runs[count - 1 - i].findings.steps);
         write_ranks(picture, findings);
-        timeline_free(&timeline);
+        timeline_free(&picture->row.timeline);
     }
     write_axis(picture);
     write_legend(picture, &runs->trace);

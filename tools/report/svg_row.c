@@ -20,7 +20,7 @@ enum paint {
 static struct cell cell_of_bar(const struct svg_row *row, const struct lane *lane, int32_t bar)
 {
     const struct trace *trace = row->findings->trace;
-    const int32_t item = row->timeline->bars[bar].item;
+    const int32_t item = row->timeline.bars[bar].item;
     if (lane->kind == LANE_STALLS)
         return (struct cell){PAINT_PHASE + row->findings->stalls[item].phase, bar,
                              phase_label(row->findings->stalls[item].phase)};
@@ -42,8 +42,8 @@ static int cell_at(const struct svg_row *row, double time)
 void svg_row_add(struct svg_row *row, const struct lane *lane)
 {
     for (int32_t bar = lane->first; bar < lane->first + lane->count; bar++) {
-        const int end = cell_at(row, row->timeline->bars[bar].end);
-        for (int i = cell_at(row, row->timeline->bars[bar].start); i < end; i++)
+        const int end = cell_at(row, row->timeline.bars[bar].end);
+        for (int i = cell_at(row, row->timeline.bars[bar].start); i < end; i++)
             row->cells[i] = cell_of_bar(row, lane, bar);
     }
 }

@@ -14,7 +14,7 @@
 
 struct svg_row {
     const struct findings *findings;
-    const struct timeline *timeline;
+    struct timeline timeline;
     struct interval window;
     struct cell {
         int paint;   /* 0 is none */
