@@ -12,9 +12,14 @@
         name, ENCODE_##encoding, offsetof(ROW, member), sizeof(((ROW *)0)->member)                 \
     }
 #define FIELD(encoding, member) NAMED(#member, encoding, member)
-#define PHASES(encoding, member)                                                                   \
-    NAMED("phase0", encoding, member[0]), NAMED("phase1", encoding, member[1]),                    \
-        NAMED("phase2", encoding, member[2]), NAMED("phase3", encoding, member[3])
+#define PHASE(number, encoding, array)                                                             \
+    {                                                                                              \
+        "phase" #number, ENCODE_##encoding, offsetof(ROW, array) + (number) * sizeof(double),      \
+            sizeof(double)                                                                         \
+    }
+#define PHASES(encoding, array)                                                                    \
+    PHASE(0, encoding, array), PHASE(1, encoding, array), PHASE(2, encoding, array),               \
+        PHASE(3, encoding, array)
 _Static_assert(PHASE_COUNT == 4, "PHASES() and page/palette.css have an entry for each phase");
 
 #define TABLE(name, rows, count, ...)                                                              \
