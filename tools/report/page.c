@@ -37,11 +37,11 @@ static void pack_trace(struct pack *pack, const struct trace *trace)
           FIELD(INDEX, ended_by));
 #undef ROW
 #define ROW struct key
-    TABLE("keys", trace->keys, trace->key_count, FIELD(TEXT, label), FIELD(TEXT, store));
+    TABLE("keys", trace->keys, trace->key_count, FIELD(TEXT, label));
 #undef ROW
 #define ROW struct rank
     TABLE("ranks", trace->ranks, trace->rank_count, FIELD(INTEGER, is_present), FIELD(TEXT, host),
-          FIELD(TEXT, schedule), FIELD(INTEGER, workers), FIELD(REAL, clock_error));
+          FIELD(TEXT, schedule), FIELD(REAL, clock_error));
 #undef ROW
 #define ROW struct sample
     for (const struct rank *rank = trace->ranks; rank < trace->ranks + trace->rank_count; rank++)
@@ -55,8 +55,8 @@ static void pack_trace(struct pack *pack, const struct trace *trace)
 static void pack_findings(struct pack *pack, const struct findings *findings)
 {
 #define ROW struct verdict
-    TABLE("verdicts", findings->verdicts, findings->verdict_count, FIELD(INTEGER, cause),
-          FIELD(REAL, cost), FIELD(TEXT, headline), FIELD(TEXT, advice));
+    TABLE("verdicts", findings->verdicts, findings->verdict_count, FIELD(TEXT, headline),
+          FIELD(TEXT, advice));
 #undef ROW
 #define ROW struct key_cost
     TABLE("key_costs", findings->keys, findings->key_count, FIELD(INTEGER, key),
@@ -116,8 +116,9 @@ static void pack_summary(struct pack *pack, const struct run *run)
           NAMED("typical_start", REAL, findings.steps.typical.start),
           NAMED("typical_end", REAL, findings.steps.typical.end),
           NAMED("compute", REAL, findings.compute), NAMED("total", REAL, findings.waiting.total),
-          PHASES(REAL, findings.waiting.phases), NAMED("link_mbit", REAL, findings.link_mbit),
-          NAMED("bound", REAL, forecast.bound), NAMED("why_not", TEXT, forecast.why_not));
+          PHASES(REAL, findings.waiting.phases), NAMED("bound", REAL, forecast.bound),
+          NAMED("why_not", TEXT, forecast.why_not), NAMED("assumed", TEXT, forecast.assumed),
+          NAMED("payload_share", REAL, forecast.payload_share));
 #undef ROW
     const char *labels[PHASE_COUNT];
     for (int i = 0; i < PHASE_COUNT; i++)

@@ -1,12 +1,12 @@
-"""Writes reports in the current folder, and opens them in headless Chromium."""
+"""Opens reports in headless Chromium."""
 
 import json
 import pathlib
 import re
 import shutil
-import subprocess
 import unittest
 
+from ring import report
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.support.wait import WebDriverWait
@@ -14,17 +14,6 @@ from selenium.webdriver.support.wait import WebDriverWait
 PATIENCE = 60
 LABEL_WIDTH = 128  # of the timeline, in a wide window
 MICROSECONDS = {"µs": 1, "ms": 1e3, "s": 1e6}
-
-
-def save_trace(name, events):
-    pathlib.Path(name).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
-    return name
-
-
-def report(*arguments):
-    """Writes page.html and picture.svg, and returns the runs of the JSON."""
-    command = ["starkv", "report", *arguments, "-o", "page.html", "--svg", "picture.svg", "--json"]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["runs"]
 
 
 def microseconds(text):

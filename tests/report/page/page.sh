@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# The page of starkv report in headless Chromium, and its SVG.
+# The page of starkv report in headless Chromium.
 # shellcheck source=tests/programs/common.sh
 source "${top_srcdir:?}/tests/programs/common.sh"
 
+[[ -z ${SANITIZER_CFLAGS:-} ]] || skip "the page is the same without sanitizers"
 command -v chromedriver >/dev/null || skip "needs Debian's chromium and chromium-driver"
 for python in python3 /usr/bin/python3 ""; do
     [[ -n $python ]] || skip "needs Debian's python3-selenium"

@@ -1,4 +1,4 @@
-"""A made-up trace whose every time is known, for pointing at the page.
+"""A made-up trace whose every time is known, and its report in the current folder.
 
 Each rank computes a layer in LAYER, sends its gradient to the next rank in MESSAGE, and gets the
 update back in as long. A link carries a step's requests and then its replies. Those go first layer
@@ -6,11 +6,35 @@ first under `priority`, and last layer first under `fifo`.
 """
 
 import itertools
+import json
+import pathlib
+import subprocess
 
 LAYER = 10_000
 MESSAGE = 15_000
 UPDATE = 500
 BYTES = 1_875_000  # 1 Gbit/s
+KEYS = ["fc0", "fc1", "fc10", "out"]
+HOSTILE_KEYS = ['</script>"\\', "<!--<script>&amp;]]>", "a\u2028\x01\x1b\n\uffff", "<b>😀" * 2000]
+
+# With four keys under fifo, a step's stall lasts until the last of eight messages, of which the
+# first began three layers before the step.
+STALL = 8 * MESSAGE + UPDATE - 3 * LAYER
+STEP = STALL + 8 * LAYER
+
+
+def ring(schedule="fifo", keys=KEYS, ranks=2, steps=8, **options):
+    """Writes a trace and returns its file's name."""
+    path = pathlib.Path(f"{schedule}.json")
+    events = Ring(keys, schedule, ranks, steps, **options).events
+    path.write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
+    return path.name
+
+
+def report(*arguments):
+    """Writes page.html and picture.svg, and returns the runs of the JSON."""
+    command = ["starkv", "report", *arguments, "-o", "page.html", "--svg", "picture.svg", "--json"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["runs"]
 
 
 class Ring:

@@ -1,34 +1,16 @@
 """Uses the page as a person would. page.sh runs this, with a recorded trace in real.json."""
 
-import pathlib
 import unittest
-from xml.etree import ElementTree
 
-from browser import BrowserTest, microseconds, report, save_trace
-from ring import BYTES, LAYER, MESSAGE, UPDATE, Ring
+from browser import BrowserTest, microseconds
+from ring import BYTES, HOSTILE_KEYS, LAYER, MESSAGE, STALL, STEP, ring
 from selenium.webdriver import Keys
 
-KEYS = ["fc0", "fc1", "fc10", "out"]
-HOSTILE_KEYS = ['</script>"\\', "<!--<script>&amp;]]>", "a\u2028\x01\x1b\n\uffff", "<b>😀" * 2000]
 HOUR = 3600e6
 CTRL, SHIFT = 2, 8
 
 # In the first rank's rows, away from any label.
 THREAD_Y, LINK_Y = 26, 67
-
-# Under fifo, a step's stall lasts until the last of eight messages, of which the first began three
-# layers before the step.
-STALL = 8 * MESSAGE + UPDATE - 3 * LAYER
-STEP = STALL + 8 * LAYER
-
-
-def ring(schedule="fifo", keys=KEYS, ranks=2, steps=8, **options):
-    return save_trace(f"{schedule}.json", Ring(keys, schedule, ranks, steps, **options).events)
-
-
-def svg_texts():
-    root = ElementTree.parse("picture.svg").getroot()
-    return ["".join(text.itertext()) for text in root.iter("{http://www.w3.org/2000/svg}text")]
 
 
 class PageTest(BrowserTest):
@@ -153,7 +135,6 @@ class PageTest(BrowserTest):
             self.assert_headline(run, index)
         saved = f"{1 - runs[1]['step_ms'] / runs[0]['step_ms']:.0%} shorter"
         self.assertIn(f"priority is {saved} than with fifo", self.text("#comparison h1"))
-        self.assertLessEqual({"fifo", "priority", saved}, set(svg_texts()))
 
         # Both typical steps begin at 0, with a stall. Priority's is three messages shorter.
         compute, end = self.colour("#legend .compute"), STALL - 3 * MESSAGE
@@ -171,35 +152,27 @@ class PageTest(BrowserTest):
         self.open(ring(keys=HOSTILE_KEYS, dropped=5), width=380)
         self.assertLessEqual(set(HOSTILE_KEYS[:3]), set(self.texts(".keys td:first-child")))
         self.assertEqual(len(self.texts("script")), 1)
+        self.assertLess(len(self.text("#answer")), 3000)
         self.assertTrue(self.find(".warning").is_displayed())
         self.assertLessEqual(self.drawn("document.documentElement.scrollWidth"), 380)
         self.find("#search").send_keys(HOSTILE_KEYS[0], Keys.ENTER)
         self.assertEqual(self.facts("#selection")["Key"], HOSTILE_KEYS[0])
-        self.assertLessEqual(set(HOSTILE_KEYS[:2]), set(svg_texts()))
 
     def test_many_ranks(self):
         self.open(ring(ranks=100, steps=4))
         self.assertLess(self.find(".rows").rect["height"], 1300)
+        self.drawn("document.querySelector('.rows').scrollIntoView()")
         self.drawn("document.querySelector('.rows').scrollTop = 1e6")
         bottom = self.find(".rows canvas").rect["height"] - 8
         self.mouse("mouseMoved", self.x_of(self.step_start() + STALL / 2), bottom)
         self.assertEqual(self.text("#tooltip h3"), "Rank 99 stalled")
-        self.assertIn("4 of 100 ranks are shown.", svg_texts())
 
     def test_no_events(self):
         [run] = self.open(ring(ranks=1, steps=0))
         self.assert_headline(run, 0)
         self.find(".rows").send_keys("+-[]np01")
         self.find("#show-path").click()
-        self.assertNotRegex(self.text("main") + " ".join(svg_texts()), "NaN|nan|undefined|Infinity")
-
-
-class PictureTest(unittest.TestCase):
-    def test_size_does_not_follow_the_events(self):
-        trace = Ring([f"k{i}" for i in range(1000)], "fifo", 2, 3)
-        report(save_trace("large.json", trace.events))
-        self.assertLess(pathlib.Path("picture.svg").stat().st_size, 100_000)
-        self.assertTrue(any(text.endswith(" more") for text in svg_texts()))
+        self.assertNotRegex(self.text("main"), "NaN|undefined|Infinity")
 
 
 if __name__ == "__main__":

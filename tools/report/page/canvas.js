@@ -16,10 +16,8 @@ function colourOf(paint) {
 }
 
 function textPaintOn(paint) {
-    if (paint === "track")
-        return "muted";
-    if (paint === "compute" || paint === "rule")
-        return "ink";
+    if (paint === "track") return "muted";
+    if (paint === "compute" || paint === "rule") return "ink";
     return DARK_PAINTS.has(paint) ? "on-dark" : "on-light";
 }
 

@@ -10,7 +10,10 @@ function rowOfEvent(run, layout, event, rank) {
 // With a rim, so that it shows on every colour.
 function strokeWithRim(context, path, paint, width) {
     context.lineJoin = "round";
-    for (const [layer, extra] of [["card", 2.5], [paint, 0]]) {
+    for (const [layer, extra] of [
+        ["card", 2.5],
+        [paint, 0],
+    ]) {
         context.strokeStyle = colourOf(layer);
         context.lineWidth = width + extra;
         context.stroke(path);
@@ -23,7 +26,7 @@ function drawCriticalPath(context, run, layout, scale) {
     const joints = new Path2D();
     const stretches = new Map(["ink", ...PHASE_PAINTS].map((paint) => [paint, new Path2D()]));
     fillBox(context, "card", scale.left, 0, scale.right, layout.height, 0.4);
-    for (let i = firstAbove(end, scale.start); i < length && start[i] < scale.end;) {
+    for (let i = firstAbove(end, scale.start); i < length && start[i] < scale.end; ) {
         const row = rowOfEvent(run, layout, event[i], rank[i]);
         if (row) {
             const y = row.top + row.height - 3;
@@ -54,8 +57,7 @@ function boxOfBar(run, layout, scale, bar) {
 // An operation has no bar, and stands as the moment at which it began.
 function boxOfEvent(run, layout, scale, event) {
     const bar = run.barShowing(event);
-    if (bar !== NONE)
-        return boxOfBar(run, layout, scale, bar);
+    if (bar !== NONE) return boxOfBar(run, layout, scale, bar);
     const { top, height } = layout.ranks[run.events.rank[event]].mainRow;
     const left = scale.nearX(run.events.start[event]);
     return { bar, left, right: left, top, height };
@@ -63,8 +65,7 @@ function boxOfEvent(run, layout, scale, event) {
 
 function addArrow(path, fromX, fromY, toX, toY) {
     const angle = Math.atan2(toY - fromY, toX - fromX);
-    if (Math.hypot(toX - fromX, toY - fromY) < 6)
-        return;
+    if (Math.hypot(toX - fromX, toY - fromY) < 6) return;
     path.moveTo(fromX, fromY);
     path.lineTo(toX, toY);
     for (const side of [-0.45, 0.45]) {
@@ -77,8 +78,10 @@ function addArrow(path, fromX, fromY, toX, toY) {
 function chainOfBoxes(run, layout, scale, bar) {
     const event = run.eventOfBar(run.laneOfBar(bar), bar);
     const causes = event === NONE ? [] : run.causesOf(event);
-    return [boxOfBar(run, layout, scale, bar), ...causes.map((cause) => boxOfEvent(run, layout, scale, cause))]
-        .filter((box, i, boxes) => box.bar === NONE || box.bar !== boxes[i - 1]?.bar);
+    return [
+        boxOfBar(run, layout, scale, bar),
+        ...causes.map((cause) => boxOfEvent(run, layout, scale, cause)),
+    ].filter((box, i, boxes) => box.bar === NONE || box.bar !== boxes[i - 1]?.bar);
 }
 
 // A cause ends a wait, and lets anything else start.
@@ -90,7 +93,13 @@ function drawCauses(context, run, layout, scale, bar) {
         const cause = boxes[i + 1];
         outlines.rect(box.left, box.top, box.right - box.left, box.height);
         if (cause)
-            addArrow(arrows, cause.right, middleOf(cause), isWait && i === 0 ? box.right : box.left, middleOf(box));
+            addArrow(
+                arrows,
+                cause.right,
+                middleOf(cause),
+                isWait && i === 0 ? box.right : box.left,
+                middleOf(box),
+            );
     });
     strokeWithRim(context, outlines, "ink", 1.5);
     strokeWithRim(context, arrows, "ink", 1.5);

@@ -20,11 +20,25 @@ function labelChoices(lane, label, width) {
 // Joins neighbouring stretches that look alike, and labels those that have room.
 class BlockPainter {
     constructor(context, lane, band) {
-        Object.assign(this, { context, lane, band, left: 0, right: 0, opacity: 0, paint: "", label: "" });
+        Object.assign(this, {
+            context,
+            lane,
+            band,
+            left: 0,
+            right: 0,
+            opacity: 0,
+            paint: "",
+            label: "",
+        });
     }
 
     add(left, right, paint, opacity, label) {
-        if (left !== this.right || paint !== this.paint || opacity !== this.opacity || label !== this.label) {
+        if (
+            left !== this.right ||
+            paint !== this.paint ||
+            opacity !== this.opacity ||
+            label !== this.label
+        ) {
             this.flush();
             this.left = left;
             this.paint = paint;
@@ -37,15 +51,21 @@ class BlockPainter {
     flush() {
         const { context, band, left, paint, opacity } = this;
         const width = this.right - left;
-        if (width <= 0)
-            return;
+        if (width <= 0) return;
         fillBox(context, paint, left, band.top, width, band.height, opacity);
-        if (width < 12 || band.height < 14 || opacity < 1 || !this.label)
-            return;
-        const label = labelChoices(this.lane, this.label, width)
-            .find((choice) => context.measureText(choice).width + 4 <= width);
+        if (width < 12 || band.height < 14 || opacity < 1 || !this.label) return;
+        const label = labelChoices(this.lane, this.label, width).find(
+            (choice) => context.measureText(choice).width + 4 <= width,
+        );
         if (label)
-            drawText(context, textPaintOn(paint), label, left + width / 2, band.top + band.height / 2, "center");
+            drawText(
+                context,
+                textPaintOn(paint),
+                label,
+                left + width / 2,
+                band.top + band.height / 2,
+                "center",
+            );
     }
 }
 
@@ -58,12 +78,15 @@ function busyUntil(run, lane, bar, time) {
 // One column takes its colour from the bar in the middle of its busy time, or from a match.
 function addColumn(painter, run, lane, scale, x, first) {
     const next = firstAbove(run.bars.end, scale.time(x + 1), first, lane.end);
-    const last = next < lane.end && run.bars.start[next] < scale.time(x + 1) ? next : Math.max(first, next - 1);
+    const last =
+        next < lane.end && run.bars.start[next] < scale.time(x + 1)
+            ? next
+            : Math.max(first, next - 1);
     const from = busyUntil(run, lane, first, scale.time(x));
     const to = busyUntil(run, lane, next, scale.time(x + 1));
     let bar = firstAbove(run.busyBefore, (from + to) / 2, first + 1, last + 1) - 1;
     const least = lane.kind === LANE.jobs ? LEAST_JOB_OPACITY : LEAST_OPACITY;
-    let opacity = clamp(Math.round(8 * (to - from) / scale.pixel) / 8, least, 1);
+    let opacity = clamp(Math.round((8 * (to - from)) / scale.pixel) / 8, least, 1);
     const matches = run.matchesBefore;
     if (matches && matches[last + 1] > matches[first]) {
         bar = firstAbove(matches, matches[first], first + 1, last + 1) - 1;
@@ -72,14 +95,20 @@ function addColumn(painter, run, lane, scale, x, first) {
         opacity *= DIMMED;
     }
     const key = lane.kind === LANE.stalls ? NONE : run.keyOfBar(lane, bar);
-    painter.add(x, x + 1, run.paintOfBar(lane, bar), opacity, key === NONE ? "" : run.keys.label[key]);
+    painter.add(
+        x,
+        x + 1,
+        run.paintOfBar(lane, bar),
+        opacity,
+        key === NONE ? "" : run.keys.label[key],
+    );
 }
 
 function drawLane(context, run, lane, scale, band) {
     const { start, end } = run.bars;
     const matches = lane.kind === LANE.steps ? null : run.matchesBefore;
     const painter = new BlockPainter(context, lane, band);
-    for (let x = scale.left, bar = lane.first; ;) {
+    for (let x = scale.left, bar = lane.first; ; ) {
         bar = firstAbove(end, scale.time(x), bar, lane.end);
         if (bar === lane.end || (x = Math.max(x, Math.floor(scale.x(start[bar])))) >= scale.right)
             break;
@@ -114,10 +143,8 @@ function peakOf(samples, start, end) {
     let high = firstAbove(samples.time, end) + samples.length;
     let peak = 0;
     for (; low < high; low >>= 1, high >>= 1) {
-        if (low & 1)
-            peak = Math.max(peak, maxima[low++]);
-        if (high & 1)
-            peak = Math.max(peak, maxima[--high]);
+        if (low & 1) peak = Math.max(peak, maxima[low++]);
+        if (high & 1) peak = Math.max(peak, maxima[--high]);
     }
     return peak;
 }
@@ -125,7 +152,7 @@ function peakOf(samples, start, end) {
 function drawCounter(context, { counter: { kind, samples }, top, height }, scale) {
     const most = peakOf(samples, scale.start, scale.end);
     for (let x = scale.left; x < scale.right && most > 0; x++) {
-        const filled = height * peakOf(samples, scale.time(x), scale.time(x + 1)) / most;
+        const filled = (height * peakOf(samples, scale.time(x), scale.time(x + 1))) / most;
         fillBox(context, "no-key", x, top + height - filled, 1, filled, 0.45);
     }
     const label = `up to ${kind.format(most)}`;
@@ -138,8 +165,7 @@ function drawStepMarks(context, run, { steps, top, bottom }, scale) {
     const { start, end } = run.bars;
     const first = firstAbove(end, scale.start, steps.first, steps.end);
     const last = firstAbove(start, scale.end, steps.first, steps.end);
-    if (last - first > (scale.right - scale.left) / 40)
-        return;
+    if (last - first > (scale.right - scale.left) / 40) return;
     for (let bar = first; bar < last; bar++) {
         for (const time of start[bar + 1] === end[bar] ? [start[bar]] : [start[bar], end[bar]]) {
             if (time >= scale.start)
@@ -157,7 +183,13 @@ function drawRowLabel(context, run, row, scale) {
     context.save();
     context.font = `${row.isCompact ? "11px" : "600 12px"} ${FONT_FAMILY}`;
     drawText(context, "muted", row.isCompact ? "▸" : "▾", 0, middle);
-    drawText(context, run.ranks[row.rank].is_present ? "ink" : "muted", `rank ${row.rank}`, 13, middle);
+    drawText(
+        context,
+        run.ranks[row.rank].is_present ? "ink" : "muted",
+        `rank ${row.rank}`,
+        13,
+        middle,
+    );
     context.restore();
 }
 
@@ -166,14 +198,11 @@ function drawRows(context, run, layout, rows, scale) {
         drawRowLabel(context, run, row, scale);
         if (!row.isHeading || row.isCompact)
             fillBox(context, "track", scale.left, row.top, scale.right - scale.left, row.height);
-        for (const lane of row.lanes)
-            drawLane(context, run, lane, scale, bandOf(row, lane));
-        if (row.counter)
-            drawCounter(context, row, scale);
+        for (const lane of row.lanes) drawLane(context, run, lane, scale, bandOf(row, lane));
+        if (row.counter) drawCounter(context, row, scale);
     }
     for (const rank of new Set(rows.map((row) => layout.ranks[row.rank]))) {
-        if (rank.steps)
-            drawStepMarks(context, run, rank, scale);
+        if (rank.steps) drawStepMarks(context, run, rank, scale);
     }
 }
 
@@ -186,7 +215,14 @@ function drawAxis(context, scale, origin, height) {
         const x = Math.round(scale.x(tick * interval + origin));
         fillBox(context, "no-key", x - 1, height - 5, 1, 5);
         if (x + widest / 2 < scale.right)
-            drawText(context, "muted", formatMoment(tick * interval, interval, unit), x, height - 13, "center");
+            drawText(
+                context,
+                "muted",
+                formatMoment(tick * interval, interval, unit),
+                x,
+                height - 13,
+                "center",
+            );
     }
     fillBox(context, "rule", scale.left, height - 1, scale.right - scale.left, 1);
 }

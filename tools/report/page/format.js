@@ -1,9 +1,23 @@
 // Numbers and names as people read them. Times are microseconds.
 
 const UNKNOWN = "unknown";
-const TIME_UNITS = [[1e6, "s"], [1e3, "ms"], [1, "µs"]];
-const BYTE_UNITS = [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]];
-const RATE_UNITS = [[1e6, "Tbit/s"], [1e3, "Gbit/s"], [1, "Mbit/s"]];
+const LONGEST_NAME = 60;
+const TIME_UNITS = [
+    [1e6, "s"],
+    [1e3, "ms"],
+    [1, "µs"],
+];
+const BYTE_UNITS = [
+    [1e9, "GB"],
+    [1e6, "MB"],
+    [1e3, "kB"],
+    [1, "B"],
+];
+const RATE_UNITS = [
+    [1e6, "Tbit/s"],
+    [1e3, "Gbit/s"],
+    [1, "Mbit/s"],
+];
 
 function unitFor(value, units) {
     return units.find(([size]) => Math.abs(value) >= size * 0.9995) ?? units.at(-1);
@@ -11,10 +25,10 @@ function unitFor(value, units) {
 
 // Three digits, which a round number may do without.
 function withUnit(value, units, isRound = false) {
-    if (!Number.isFinite(value))
-        return UNKNOWN;
+    if (!Number.isFinite(value)) return UNKNOWN;
     const [size, name] = unitFor(value, units);
-    const digits = Math.abs(value / size) >= 100 ? Math.round(value / size) : (value / size).toPrecision(3);
+    const digits =
+        Math.abs(value / size) >= 100 ? Math.round(value / size) : (value / size).toPrecision(3);
     return `${isRound ? Number(digits) : digits} ${name}`;
 }
 
@@ -34,13 +48,19 @@ function formatShare(share) {
 // A moment, with the digits that tell it from one `resolution` later.
 function formatMoment(time, resolution = 1, [size, name] = [1e3, "ms"]) {
     const decimals = clamp(Math.ceil(Math.log10(size / resolution) - 1e-9), 0, 9);
-    const digits = (time / size + 0).toLocaleString("en-US",
-        { minimumFractionDigits: decimals, maximumFractionDigits: decimals });
+    const digits = (time / size + 0) /* not -0 */
+        .toLocaleString("en-US", {
+            minimumFractionDigits: decimals,
+            maximumFractionDigits: decimals,
+        });
     return `${digits.replace("-", "−")} ${name}`;
 }
 
-function shorten(text, most = 60) {
-    return text.length > most ? `${text.slice(0, most - 1)}…` : text;
+// Never cuts a surrogate pair.
+function shorten(text, most = LONGEST_NAME) {
+    return text.length > most
+        ? `${text.slice(0, most - 1).replace(/[\ud800-\udbff]$/, "")}…`
+        : text;
 }
 
 function clamp(value, least, most) {

@@ -13,7 +13,11 @@ tools_starkv_SOURCES += \
 nodist_tools_starkv_SOURCES = tools/report/page_assets.c
 
 page_markup = tools/report/page/page.html
-page_style = tools/report/page/palette.css tools/report/page/page.css
+page_style = \
+	tools/report/page/palette.css \
+	tools/report/page/widgets.css \
+	tools/report/page/timeline.css \
+	tools/report/page/page.css
 svg_style = tools/report/page/palette.css tools/report/page/svg.css
 # They become one module, so main.js is last.
 page_script = \

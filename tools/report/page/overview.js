@@ -11,7 +11,8 @@ class Overview {
                 this.canvas.setPointerCapture(event.pointerId);
                 this.centre(event);
             },
-            pointermove: (event) => this.canvas.hasPointerCapture(event.pointerId) && this.centre(event),
+            pointermove: (event) =>
+                this.canvas.hasPointerCapture(event.pointerId) && this.centre(event),
         });
     }
 
@@ -22,11 +23,14 @@ class Overview {
     // For each phase, the stalled time in each column.
     measure(width) {
         const { stalls, summary } = this.run;
-        const scale = this.scale = new Scale(0, Math.max(summary.end, SHORTEST_VIEW), width);
+        const scale = (this.scale = new Scale(0, Math.max(summary.end, SHORTEST_VIEW), width));
         this.width = width;
         this.stalled = PHASE_PAINTS.map(() => new Float64Array(scale.right));
         for (let i = 0; i < stalls.length; i++) {
-            const [left, right] = [scale.x(stalls.start[i]), Math.min(scale.x(stalls.end[i]), scale.right)];
+            const [left, right] = [
+                scale.x(stalls.start[i]),
+                Math.min(scale.x(stalls.end[i]), scale.right),
+            ];
             for (let x = Math.max(scale.left, Math.floor(left)); x < right; x++)
                 this.stalled[stalls.phase[i]][x] += Math.min(right, x + 1) - Math.max(left, x);
         }
@@ -37,16 +41,14 @@ class Overview {
         for (let x = scale.left; x < scale.right; x++) {
             let bottom = OVERVIEW_HEIGHT;
             PHASE_PAINTS.forEach((paint, phase) => {
-                const height = OVERVIEW_HEIGHT * stalled[phase][x] / run.ranks.length;
-                if (height > 0)
-                    fillBox(context, paint, x, bottom -= height, 1, height);
+                const height = (OVERVIEW_HEIGHT * stalled[phase][x]) / run.ranks.length;
+                if (height > 0) fillBox(context, paint, x, (bottom -= height), 1, height);
             });
         }
     }
 
     draw(width) {
-        if (width !== this.width)
-            this.measure(width);
+        if (width !== this.width) this.measure(width);
         const { scale, run } = this;
         const context = beginDrawing(this.canvas, width, OVERVIEW_HEIGHT);
         drawText(context, "muted", "whole trace", scale.left - 8, 10, "right");

@@ -10,16 +10,25 @@ class Pane {
         this.overview = new Overview(run);
         this.axis = html("canvas.axis", { "aria-hidden": true });
         this.canvas = html("canvas");
-        this.content = html("div", {}, this.canvas);
-        this.scroller = html("div.rows", {
-            tabindex: 0,
-            role: "application",
-            "aria-label": `Timeline of ${shorten(run.name)}`,
-            "aria-describedby": "controls",
-            scroll: () => view.redraw(),
-        }, this.content);
-        this.element = html("div.pane", {}, run.isCompared && html("h3.clip", {}, run.name),
-            this.overview.canvas, this.axis, this.scroller);
+        this.content = html("div", this.canvas);
+        this.scroller = html(
+            "div.rows",
+            {
+                tabindex: 0,
+                role: "application",
+                "aria-label": `Timeline of ${shorten(run.name)}`,
+                "aria-describedby": "controls",
+                scroll: () => view.redraw(),
+            },
+            this.content,
+        );
+        this.element = html(
+            "div.pane",
+            run.isCompared && html("h3.clip", run.name),
+            this.overview.canvas,
+            this.axis,
+            this.scroller,
+        );
         this.arrange();
         new ResizeObserver(() => view.redraw()).observe(this.scroller);
     }
@@ -36,14 +45,12 @@ class Pane {
     }
 
     toggleRank(rank) {
-        if (!this.toggledRanks.delete(rank))
-            this.toggledRanks.add(rank);
+        if (!this.toggledRanks.delete(rank)) this.toggledRanks.add(rank);
         this.arrange();
     }
 
     revealLane(lane) {
-        if (!this.layout.rowOfLane.has(lane) && !this.isOpen(lane.rank))
-            this.toggleRank(lane.rank);
+        if (!this.layout.rowOfLane.has(lane) && !this.isOpen(lane.rank)) this.toggleRank(lane.rank);
         const { top, height } = this.layout.rowNear(lane);
         const { scrollTop, clientHeight } = this.scroller;
         if (top < scrollTop || top + height > scrollTop + clientHeight)
@@ -51,7 +58,11 @@ class Pane {
     }
 
     get scale() {
-        return new Scale(view.start + this.run.origin, view.end + this.run.origin, this.scroller.clientWidth);
+        return new Scale(
+            view.start + this.run.origin,
+            view.end + this.run.origin,
+            this.scroller.clientWidth,
+        );
     }
 
     // Returns the row, the time and the bar under the pointer; the last is NONE if there is none.
@@ -61,7 +72,12 @@ class Pane {
         const { scale } = this;
         const time = scale.time(x);
         const isOnLabel = x < scale.left;
-        return { row, time, isOnLabel, bar: row && !isOnLabel ? this.nearestBar(row, y, time, scale) : NONE };
+        return {
+            row,
+            time,
+            isOnLabel,
+            bar: row && !isOnLabel ? this.nearestBar(row, y, time, scale) : NONE,
+        };
     }
 
     // Of equally near bars, the one drawn last.
@@ -71,11 +87,13 @@ class Pane {
         for (const lane of row.lanes) {
             const band = bandOf(row, lane);
             const next = firstAbove(end, time, lane.first, lane.end);
-            for (const bar of [next - 1, next].filter((near) => near >= lane.first && near < lane.end)) {
-                const distance = Math.max(start[bar] - time, time - end[bar], 0) / scale.pixel +
+            for (const bar of [next - 1, next].filter(
+                (near) => near >= lane.first && near < lane.end,
+            )) {
+                const distance =
+                    Math.max(start[bar] - time, time - end[bar], 0) / scale.pixel +
                     Math.max(band.top - y, y - band.top - band.height, 0);
-                if (distance <= least)
-                    [nearest, least] = [bar, distance];
+                if (distance <= least) [nearest, least] = [bar, distance];
             }
         }
         return nearest;
@@ -94,8 +112,7 @@ class Pane {
     draw() {
         const { run, layout, scale } = this;
         const { clientWidth: width, clientHeight: height, scrollTop } = this.scroller;
-        for (const canvas of [this.overview.canvas, this.axis])
-            canvas.style.width = `${width}px`;
+        for (const canvas of [this.overview.canvas, this.axis]) canvas.style.width = `${width}px`;
         this.overview.draw(width);
         drawAxis(beginDrawing(this.axis, width, AXIS_HEIGHT), scale, run.origin, AXIS_HEIGHT);
 
@@ -104,8 +121,7 @@ class Pane {
         context.translate(0, -Math.round(scrollTop));
         drawRows(context, run, layout, layout.rowsBetween(scrollTop, scrollTop + height), scale);
         scale.clip(context, 0, layout.height);
-        if (view.showsPath)
-            drawCriticalPath(context, run, layout, scale);
+        if (view.showsPath) drawCriticalPath(context, run, layout, scale);
         for (const mark of [view.selected, view.hovered].filter((marked) => marked?.run === run))
             drawCauses(context, run, layout, scale, mark.bar);
         if (view.brush) {

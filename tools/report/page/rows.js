@@ -5,16 +5,13 @@ const ROW_GAP = 2;
 const RANK_GAP = 12;
 
 function labelOfPlace({ track, index }) {
-    if (track === TRACK.send)
-        return index === NONE ? "link out" : `link to ${index}`;
-    if (track === TRACK.service)
-        return "service";
+    if (track === TRACK.send) return index === NONE ? "link out" : `link to ${index}`;
+    if (track === TRACK.service) return "service";
     return `${track === TRACK.caller ? "thread" : "worker"} ${index}`;
 }
 
 function heightOfPlace(lanes) {
-    if (lanes[0].track === TRACK.send)
-        return ROW_HEIGHT.link;
+    if (lanes[0].track === TRACK.send) return ROW_HEIGHT.link;
     return lanes.some(({ kind }) => kind === LANE.compute) ? ROW_HEIGHT.thread : ROW_HEIGHT.minor;
 }
 
@@ -28,22 +25,32 @@ function groupLanes(lanes, nameOf) {
 // Where a single thread computes, its stalls fill its gaps. Otherwise they have a row of their own.
 function placeStalls(rows, stalls) {
     const computing = rows.filter((row) => row.lanes.some(({ kind }) => kind === LANE.compute));
-    if (computing.length === 1)
-        computing[0].lanes.push(...stalls);
+    if (computing.length === 1) computing[0].lanes.push(...stalls);
     else if (stalls.length > 0)
         rows.unshift({ label: "stalled", height: ROW_HEIGHT.link, lanes: stalls });
 }
 
 function rowsOfRank(run, rank, lanes, showsCounters) {
     const ofKind = (wanted) => lanes.filter(({ kind }) => kind === wanted);
-    const places = groupLanes(lanes.filter(({ track }) => track !== TRACK.steps),
-        (lane) => labelOfPlace(lane) + (lane.kind === LANE.outerSpans ? " spans" : ""));
-    const rows = [...places].map(([label, own]) => ({ label, height: heightOfPlace(own), lanes: own }));
+    const places = groupLanes(
+        lanes.filter(({ track }) => track !== TRACK.steps),
+        (lane) => labelOfPlace(lane) + (lane.kind === LANE.outerSpans ? " spans" : ""),
+    );
+    const rows = [...places].map(([label, own]) => ({
+        label,
+        height: heightOfPlace(own),
+        lanes: own,
+    }));
     placeStalls(rows, ofKind(LANE.stalls));
     COUNTERS.forEach((kind, index) => {
         const samples = run.counters[rank * COUNTERS.length + index];
         if (showsCounters && samples.length > 0)
-            rows.push({ label: kind.name, height: ROW_HEIGHT.counter, lanes: [], counter: { kind, samples } });
+            rows.push({
+                label: kind.name,
+                height: ROW_HEIGHT.counter,
+                lanes: [],
+                counter: { kind, samples },
+            });
     });
     return [{ isHeading: true, height: ROW_HEIGHT.heading, lanes: ofKind(LANE.steps) }, ...rows];
 }
@@ -56,7 +63,10 @@ function compactRow(lanes) {
         isHeading: true,
         isCompact: true,
         height: ROW_HEIGHT.compact,
-        lanes: [...(workers.length ? workers : computing).slice(0, 4), ...lanes.filter(({ kind }) => kind === LANE.stalls)],
+        lanes: [
+            ...(workers.length ? workers : computing).slice(0, 4),
+            ...lanes.filter(({ kind }) => kind === LANE.stalls),
+        ],
     };
 }
 
@@ -69,14 +79,18 @@ class Layout {
         this.height = ROW_GAP;
         run.ranks.forEach((_, rank) => {
             const lanes = lanesOfRank.get(rank) ?? [];
-            const rows = isOpen(rank) ? rowsOfRank(run, rank, lanes, showsCounters) : [compactRow(lanes)];
+            const rows = isOpen(rank)
+                ? rowsOfRank(run, rank, lanes, showsCounters)
+                : [compactRow(lanes)];
             const top = this.height;
             rows.forEach((row) => this.add(row, rank));
             this.ranks.push({
                 top,
                 bottom: this.height - ROW_GAP,
                 steps: lanes.find(({ kind }) => kind === LANE.steps),
-                mainRow: rows.find((row) => row.lanes.some(({ kind }) => kind === LANE.compute)) ?? rows[0],
+                mainRow:
+                    rows.find((row) => row.lanes.some(({ kind }) => kind === LANE.compute)) ??
+                    rows[0],
             });
             this.height += isOpen(rank) && rank < run.ranks.length - 1 ? RANK_GAP : 0;
         });
@@ -90,7 +104,8 @@ class Layout {
     }
 
     rowsBetween(top, bottom) {
-        return this.rows.slice(firstAbove(this.bottoms, top), firstAbove(this.bottoms, bottom) + 1)
+        return this.rows
+            .slice(firstAbove(this.bottoms, top), firstAbove(this.bottoms, bottom) + 1)
             .filter((row) => row.top - ROW_GAP / 2 <= bottom);
     }
 

@@ -3,7 +3,16 @@
 const NONE = -1;
 const CATEGORY = { task: 0, job: 1, operation: 2, send: 3, receive: 4, wait: 5, span: 6, step: 7 };
 const TRACK = { steps: 0, caller: 1, worker: 2, service: 3, send: 4 };
-const LANE = { steps: 0, stalls: 1, outerSpans: 2, compute: 3, waits: 4, jobs: 5, messages: 6, smallMessages: 7 };
+const LANE = {
+    steps: 0,
+    stalls: 1,
+    outerSpans: 2,
+    compute: 3,
+    waits: 4,
+    jobs: 5,
+    messages: 6,
+    smallMessages: 7,
+};
 const STEPS_NONE = 3;
 const COUNTERS = [
     { name: "send queue", format: (count) => plural(count, "message") },
@@ -16,17 +25,17 @@ const LONGEST_CHAIN = 10;
 function firstAbove(values, limit, low = 0, high = values.length) {
     while (low < high) {
         const middle = (low + high) >>> 1;
-        if (values[middle] > limit)
-            high = middle;
-        else
-            low = middle + 1;
+        if (values[middle] > limit) high = middle;
+        else low = middle + 1;
     }
     return low;
 }
 
 class Run {
     constructor(tables) {
-        this.tables = Object.fromEntries(Object.entries(tables).map(([name, [first]]) => [name, first]));
+        this.tables = Object.fromEntries(
+            Object.entries(tables).map(([name, [first]]) => [name, first]),
+        );
         for (const name of ["events", "keys", "bars", "stalls", "path"])
             this[name] = this.tables[name];
         this.texts = this.tables.texts.value;
@@ -53,8 +62,7 @@ class Run {
             lane.end = lane.first + lane.count;
             const barOf = lane.kind === LANE.stalls ? this.barOfStall : this.barOfEvent;
             for (let bar = lane.end - 1; bar >= lane.first && lane.kind !== LANE.steps; bar--) {
-                if (item[bar] !== NONE)
-                    barOf[item[bar]] = bar;
+                if (item[bar] !== NONE) barOf[item[bar]] = bar;
             }
         }
     }
@@ -65,14 +73,14 @@ class Run {
 
     // A receive shares its send's bar.
     barShowing(event) {
-        const shown = this.events.category[event] === CATEGORY.receive ? this.events.after[event] : event;
+        const shown =
+            this.events.category[event] === CATEGORY.receive ? this.events.after[event] : event;
         return shown === NONE ? NONE : this.barOfEvent[shown];
     }
 
     keyOfBar(lane, bar) {
         const item = this.bars.item[bar];
-        if (item === NONE || lane.kind === LANE.steps)
-            return NONE;
+        if (item === NONE || lane.kind === LANE.steps) return NONE;
         return (lane.kind === LANE.stalls ? this.stalls : this.events).key[item];
     }
 
@@ -84,29 +92,31 @@ class Run {
 
     paintOfBar(lane, bar) {
         switch (lane.kind) {
-        case LANE.stalls:
-            return PHASE_PAINTS[this.stalls.phase[this.bars.item[bar]]];
-        case LANE.compute:
-            return "compute";
-        case LANE.outerSpans:
-            return "rule";
-        case LANE.steps:
-        case LANE.waits:
-            return "track";
-        default:
-            return this.paintOfKey(this.keyOfBar(lane, bar));
+            case LANE.stalls:
+                return PHASE_PAINTS[this.stalls.phase[this.bars.item[bar]]];
+            case LANE.compute:
+                return "compute";
+            case LANE.outerSpans:
+                return "rule";
+            case LANE.steps:
+            case LANE.waits:
+                return "track";
+            default:
+                return this.paintOfKey(this.keyOfBar(lane, bar));
         }
     }
 
     labelOfBar(lane, bar) {
         const item = this.bars.item[bar];
-        if (item === NONE)
-            return "";
+        if (item === NONE) return "";
         if (lane.kind === LANE.steps)
             return `step ${item + 1} · ${formatDuration(this.bars.end[bar] - this.bars.start[bar])}`;
         const key = this.keyOfBar(lane, bar);
         if (lane.kind === LANE.stalls)
-            return this.phases[this.stalls.phase[item]] + (key === NONE ? "" : ` · ${shorten(this.keys.label[key])}`);
+            return (
+                this.phases[this.stalls.phase[item]] +
+                (key === NONE ? "" : ` · ${shorten(this.keys.label[key])}`)
+            );
         return key === NONE ? this.texts[this.events.name[item]] : this.keys.label[key];
     }
 
@@ -127,8 +137,7 @@ class Run {
     // The event whose causes explain a bar, or NONE.
     eventOfBar(lane, bar) {
         const item = this.bars.item[bar];
-        if (lane.kind === LANE.steps)
-            return NONE;
+        if (lane.kind === LANE.steps) return NONE;
         return lane.kind === LANE.stalls ? this.stalls.waiter[item] : item;
     }
 }
@@ -141,9 +150,7 @@ function prepareComparison(runs) {
     for (const run of runs) {
         run.isCompared = true;
         run.origin = run.summary.typical_start;
-        if (hasOwnSchedules)
-            run.name = run.schedule;
-        else if (!hasOwnNames)
-            run.name = run.summary.path;
+        if (hasOwnSchedules) run.name = run.schedule;
+        else if (!hasOwnNames) run.name = run.summary.path;
     }
 }

@@ -6,20 +6,22 @@ let matches = { count: 0 };
 // Sets `matchesBefore`: for each bar, how many bars before it match. Returns how many do in all.
 function markMatches(run, query) {
     run.matchesBefore = null;
-    if (!query)
-        return 0;
+    if (!query) return 0;
     const lowered = query.toLowerCase();
     const isExact = run.keys.label.some((label) => asQuery(label) === query);
     const contains = (text) => !isExact && text.toLowerCase().includes(lowered);
     const keyMatches = run.keys.label.map((label) => asQuery(label) === query || contains(label));
     const nameMatches = run.texts.map(contains);
-    const before = run.matchesBefore = new Int32Array(run.bars.length + 1);
+    const before = (run.matchesBefore = new Int32Array(run.bars.length + 1));
     for (const lane of run.lanes) {
         const isNamed = lane.kind === LANE.compute || lane.kind === LANE.outerSpans;
         for (let bar = lane.first; bar < lane.end; bar++) {
             const key = run.keyOfBar(lane, bar);
             const item = run.bars.item[bar];
-            const isMatch = key === NONE ? isNamed && item !== NONE && nameMatches[run.events.name[item]] : keyMatches[key];
+            const isMatch =
+                key === NONE
+                    ? isNamed && item !== NONE && nameMatches[run.events.name[item]]
+                    : keyMatches[key];
             before[bar + 1] = before[bar] + (isMatch ? 1 : 0);
         }
     }
@@ -34,7 +36,8 @@ function asQuery(label) {
 function search() {
     const query = byId("search").value;
     matches = { count: view.runs.reduce((sum, run) => sum + markMatches(run, query), 0) };
-    byId("matches").textContent = query && `${formatCount(matches.count)} match${matches.count === 1 ? "" : "es"}`;
+    byId("matches").textContent =
+        query && `${formatCount(matches.count)} match${matches.count === 1 ? "" : "es"}`;
     byId("previous-match").disabled = byId("next-match").disabled = matches.count === 0;
     view.redraw();
 }
@@ -52,16 +55,20 @@ function matchesInOrder() {
 
 // Goes on from the selected match, or else begins at the left edge of the view.
 function stepToMatch(direction) {
-    if (matches.count === 0)
-        return;
-    const list = matches.list ??= matchesInOrder();
+    if (matches.count === 0) return;
+    const list = (matches.list ??= matchesInOrder());
     const current = list[matches.position];
     let position = matches.position + direction;
     if (!current || current.run !== view.selected?.run || current.bar !== view.selected.bar)
-        position = Math.max(0, list.findIndex(({ time }) => time >= view.start)) - (direction < 0 ? 1 : 0);
+        position =
+            Math.max(
+                0,
+                list.findIndex(({ time }) => time >= view.start),
+            ) - (direction < 0 ? 1 : 0);
     matches.position = (position + list.length) % list.length;
     view.reveal(list[matches.position].run, list[matches.position].bar);
-    byId("matches").textContent = `${formatCount(matches.position + 1)} of ${formatCount(list.length)}`;
+    byId("matches").textContent =
+        `${formatCount(matches.position + 1)} of ${formatCount(list.length)}`;
 }
 
 function setQuery(query) {
@@ -77,9 +84,14 @@ function findKey(label) {
 
 function connectSearch([run]) {
     const suggested = run.keys.label.slice(0, MOST_TABLE_ROWS);
-    byId("key-names").append(...suggested.map((label) => html("option", { value: label.slice(0, 200) })));
+    byId("key-names").append(
+        ...suggested.map((label) => html("option", { value: label.slice(0, 200) })),
+    );
     byId("search").addEventListener("input", search);
-    byId("search").addEventListener("keydown", (event) => event.key === "Enter" && stepToMatch(event.shiftKey ? -1 : 1));
+    byId("search").addEventListener(
+        "keydown",
+        (event) => event.key === "Enter" && stepToMatch(event.shiftKey ? -1 : 1),
+    );
     byId("previous-match").addEventListener("click", () => stepToMatch(-1));
     byId("next-match").addEventListener("click", () => stepToMatch(1));
     search();

@@ -5,8 +5,7 @@ const ENCODING = { integer: 0, index: 1, time: 2, real: 3, text: 4 };
 async function inflate(base64) {
     const binary = atob(base64);
     const bytes = new Uint8Array(binary.length);
-    for (let i = 0; i < bytes.length; i++)
-        bytes[i] = binary.charCodeAt(i);
+    for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
     const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
     return new Uint8Array(await new Response(stream).arrayBuffer());
 }
@@ -44,10 +43,8 @@ class Unpacker {
 
     column(length) {
         const encoding = this.integer();
-        if (encoding === ENCODING.text)
-            return Array.from({ length }, () => this.text());
-        if (encoding === ENCODING.real)
-            return Float64Array.from({ length }, () => this.real());
+        if (encoding === ENCODING.text) return Array.from({ length }, () => this.text());
+        if (encoding === ENCODING.real) return Float64Array.from({ length }, () => this.real());
         const values = new (encoding === ENCODING.index ? Int32Array : Float64Array)(length);
         const divisor = encoding === ENCODING.time ? 1000 : 1;
         const isDifference = encoding !== ENCODING.integer;

@@ -38,7 +38,9 @@ const view = {
 
     showTypical() {
         const [{ summary, origin }] = this.runs;
-        const step = Math.max(...this.runs.map((run) => run.summary.typical_end - run.summary.typical_start));
+        const step = Math.max(
+            ...this.runs.map((run) => run.summary.typical_end - run.summary.typical_start),
+        );
         const start = summary.typical_start - origin;
         this.show(start - 0.06 * step, start + 1.3 * step);
     },
@@ -61,8 +63,7 @@ const view = {
     panByStep(direction) {
         const [run] = this.runs;
         const lane = run.lanes.find(({ kind }) => kind === LANE.steps);
-        if (!lane)
-            return this.pan(direction * this.length);
+        if (!lane) return this.pan(direction * this.length);
         const { start, end } = run.bars;
         const next = firstAbove(start, this.start + run.origin, lane.first, lane.end);
         const step = clamp(direction > 0 ? next : next - 1, lane.first, lane.end - 1);
@@ -86,8 +87,7 @@ const view = {
     },
 
     redraw() {
-        if (!this.isDrawPending)
-            requestAnimationFrame(() => this.draw());
+        if (!this.isDrawPending) requestAnimationFrame(() => this.draw());
         this.isDrawPending = true;
     },
 
@@ -95,7 +95,8 @@ const view = {
         this.isDrawPending = false;
         this.panes.forEach((pane) => pane.draw());
         const resolution = this.length / 1000;
-        byId("range").textContent = `${formatDuration(this.length)} from ${formatMoment(this.start, resolution)}`;
+        byId("range").textContent =
+            `${formatDuration(this.length)} from ${formatMoment(this.start, resolution)}`;
         Object.assign(byId("range").dataset, { start: this.start, end: this.end });
     },
 };
@@ -106,8 +107,7 @@ function scrollToTimeline() {
 
 // A message is shown with the time that it was queued.
 function jumpToBar(run, bar) {
-    if (bar === NONE)
-        return;
+    if (bar === NONE) return;
     const isMessage = run.laneOfBar(bar).track === TRACK.send;
     setQuery("");
     view.reveal(run, bar, isMessage ? run.events.ready[run.bars.item[bar]] : undefined);
@@ -118,8 +118,8 @@ function jumpToBar(run, bar) {
 function selectNeighbouringStall(run, direction) {
     const { selected } = view;
     const isOnStall = selected?.run === run && run.laneOfBar(selected.bar).kind === LANE.stalls;
-    const stall = isOnStall ? run.bars.item[selected.bar] + direction
+    const stall = isOnStall
+        ? run.bars.item[selected.bar] + direction
         : firstAbove(run.stalls.start, view.start + run.origin) - (direction < 0 ? 1 : 0);
-    if (stall >= 0 && stall < run.stalls.length)
-        view.reveal(run, run.barOfStall[stall]);
+    if (stall >= 0 && stall < run.stalls.length) view.reveal(run, run.barOfStall[stall]);
 }
