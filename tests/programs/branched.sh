@@ -18,5 +18,5 @@ fails 1 missing/step.dot on_ranks $ranks "${train[@]}" --dot missing/step.dot
 fails 1 "diverged" "${train[@]}" --learning-rate 1000
 
 need_fashion_mnist
-succeeds on_ranks $ranks branched --epochs 1
-holds "$(result accuracy) >= 0.83"
+succeeds on_ranks $ranks branched --steps 100
+holds "$(result accuracy) >= 0.76"

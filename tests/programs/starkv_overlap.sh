@@ -13,7 +13,7 @@ has_all_times() {
     done
     holds "$(json_field bound_ms) >= $(json_field compute_ms)"
     for ratio in priority_over_bound {serial,graph,traced}_over_priority graph_over_graph_hand; do
-        holds "$(json_field $ratio) > 0"
+        holds "$(json_field "$ratio") > 0"
     done
 }
 
