@@ -251,6 +251,17 @@ static void thousands_of_keys_get_a_coarser_grid(void)
     forecast_free(&forecast);
 }
 
+static void a_huge_step_gets_only_a_bound(void)
+{
+    struct workload workload = four_layers();
+    workload.ranks = 1;
+    workload.layers = 50000;
+    workload.steps = 3;
+    struct forecast forecast = forecast_of(&workload, NAN, 0);
+    CHECK(forecast.why_not && forecast.grid_rows == 0);
+    TAKES(forecast.bound, 6 * 50000);
+}
+
 static void too_little_is_explained(void)
 {
     struct workload workload = four_layers();
@@ -337,6 +348,7 @@ int main(int argc, char **argv)
         TEST(rates_are_nominal, ALONE),
         TEST(a_faster_link_is_never_slower, ALONE),
         TEST(thousands_of_keys_get_a_coarser_grid, ALONE),
+        TEST(a_huge_step_gets_only_a_bound, ALONE),
         TEST(too_little_is_explained, ALONE),
         TEST(damage_gives_an_answer, ALONE),
     };

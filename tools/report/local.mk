@@ -60,6 +60,8 @@ forecast_sources = \
 	tools/report/forecast/model.c \
 	tools/report/forecast/model.h \
 	tools/report/forecast/simulation.c \
+	tools/report/forecast/simulation.h \
+	tools/report/forecast/stages.c \
 	tools/report/forecast/traffic.c
 tools_starkv_SOURCES += $(forecast_sources)
 

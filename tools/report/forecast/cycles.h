@@ -49,7 +49,8 @@ static inline bool is_kind(const struct trace *trace, const struct event *event,
 
 static inline skv_status forecast_out_of_memory(void)
 {
-    return skv_fail(SKV_ERR_NO_MEMORY, "out of memory while making the forecast");
+    skv_fail(SKV_ERR_NO_MEMORY, "out of memory while making the forecast");
+    return SKV_ERR_NO_MEMORY;
 }
 
 #endif

@@ -58,8 +58,9 @@ static void add_need(struct builder *builder, int32_t place, int32_t needed)
     const bool is_for_input =
         event->need_count > 0 && (need->out_bytes <= 0 || (went_ahead && to->exchange == NONE));
     struct edge edge = {from->last, to->first, origin.lag, false};
+    /* A job before the exchange copies the input. */
     if (from->exchange != NONE && is_for_input)
-        edge = (struct edge){from->exchange, to->first, origin.lag, true};
+        edge = (struct edge){from->first, to->first, origin.lag, from->first == from->exchange};
     if (went_ahead && to->exchange != NONE)
         edge.to = to->last;
     add_edge(builder, edge);

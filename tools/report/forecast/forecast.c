@@ -20,8 +20,9 @@
 #define ASSUMED_MBIT 10000
 #define ASSUMED_LATENCY 100
 
-/* Simulated events for the whole grid. A step too large for that gets a coarser grid. */
+/* Simulated events for the whole grid. A step too large for that gets a coarser grid, or none. */
 #define GRID_BUDGET 1e7
+#define FEWEST_GRID_POINTS 4
 
 #define COUNT(array) (int32_t)(sizeof(array) / sizeof *(array))
 
@@ -47,19 +48,25 @@ static double nominal_rate(double payload_mbit)
 }
 
 /* A rate of NaN sets no limit. */
-static skv_status predict(const struct forecaster *forecaster, double link_mbit, int32_t ranks,
-                          struct prediction *prediction)
+static struct setting setting_of(const struct forecaster *forecaster, double link_mbit,
+                                 int32_t ranks)
 {
     const struct step_model *model = &forecaster->model;
-    const struct setting setting = {
+    return (struct setting){
         .ranks = ranks,
         .byte_time = isnan(link_mbit) ? 0 : 8 / (link_mbit * forecaster->payload_share),
         .latency = isnan(model->latency) ? ASSUMED_LATENCY : model->latency,
     };
+}
+
+static skv_status predict(const struct forecaster *forecaster, double link_mbit, int32_t ranks,
+                          struct prediction *prediction)
+{
+    const struct setting setting = setting_of(forecaster, link_mbit, ranks);
     *prediction = (struct prediction){.link_mbit = link_mbit,
                                       .ranks = ranks,
                                       .bound = limits_bound(&forecaster->limits, setting)};
-    TRY(simulate(model, forecaster->limits.pivot, setting, &prediction->step));
+    TRY(simulate(&forecaster->model, forecaster->limits.pivot, setting, &prediction->step));
     /* A few steps of a deep pipeline can run ahead of the steady state. */
     prediction->step = fmax(prediction->step, prediction->bound);
     return SKV_OK;
@@ -142,8 +149,14 @@ static skv_status answer(struct forecaster *forecaster, double payload_mbit, dou
     forecaster->payload_share = forecast->payload_share;
 
     TRY(limits_make(model, &forecaster->limits));
+    forecast->bound =
+        limits_bound(&forecaster->limits, setting_of(forecaster, run_mbit, model->ranks));
+    if (simulation_cost(model) * FEWEST_GRID_POINTS > GRID_BUDGET) {
+        forecast->why_not = "A step has too many tasks and operations to simulate.";
+        return SKV_OK;
+    }
+
     TRY(predict(forecaster, run_mbit, model->ranks, &forecast->as_run));
-    forecast->bound = forecast->as_run.bound;
     const bool lacks_rate = ranks > 0 && isnan(link_mbit) && !has_rate;
     forecast->assumed = assumption(isnan(model->latency), lacks_rate);
     if (ranks > 0 || !isnan(link_mbit)) {

@@ -3,15 +3,12 @@
  *
  * Each has its caller's threads, its workers and its outgoing link. Workers take tasks and jobs by
  * priority and finish what they begin. A link sends the most urgent piece, but nothing overtakes
- * the transport's window. A piece goes to the other side as a request, is served there once that
- * side has made the same call, and comes back as a reply. With one worker, jobs take their time
- * from the caller's code.
+ * the transport's window. With one worker, jobs take their time from the caller's code.
  *
  * A trace does not show the transport's own CPU time. Where it shares a core with the computation,
- * it stays in the computation as it was measured. Computation that varies from step to step costs a
- * large job more than it does here. */
-#include "tools/report/forecast/agenda.h"
-#include "tools/report/forecast/model.h"
+ * it stays in the computation as it was measured. All links have one rate. Computation that varies
+ * from step to step costs a large job more than it does here. */
+#include "tools/report/forecast/simulation.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,239 +16,6 @@
 /* As in runtime/transport/window.c. */
 #define LEAST_WINDOW_BYTES (256.0 * 1024)
 #define LEAST_WINDOW_TIME 4000.0
-
-/* The first step starts with idle links, and the last has no successor to compete with. */
-enum {
-    MANY_STEPS = 9,
-    FEW_STEPS = 4,
-    MOST_NODES_FOR_MANY_STEPS = 1000
-};
-
-enum stage {
-    STAGE_NODE, /* all of one that is no exchange */
-    STAGE_REQUEST,
-    STAGE_SERVING,
-    STAGE_REPLY,
-    STAGE_WORKER_FREED
-};
-
-/* A node of one step on one side. Its number is (step * nodes + node) * SIDE_COUNT + side. */
-struct instance {
-    int32_t unmet;       /* edges */
-    int16_t pieces_left; /* to come back or, in a round, to be served here */
-    int16_t unsent;
-    int16_t early; /* requests of the other side that came before this one began */
-    bool has_begun;
-    double floors[STAGE_WORKER_FREED]; /* until when the key's busiest owner is busy */
-    double stolen_before;
-};
-
-struct host {
-    struct agenda link;
-    double backlog; /* the time of what was handed over and has not left */
-    struct agenda ready;
-    int32_t idle_workers;
-    double stolen; /* from the caller's code, so far */
-    /* For the serial schedule. */
-    int32_t running_code;
-    int32_t running_exchanges;
-    struct agenda parked;
-    struct agenda held_code;
-};
-
-struct simulation {
-    const struct step_model *model;
-    struct traffic *traffic;
-    struct instance *instances;
-    struct host hosts[SIDE_COUNT];
-    struct agenda timers;
-    struct agenda unblocked;
-    double now;
-    double window;
-    int32_t steps;
-    int32_t pivot;
-    double pivot_ends[MANY_STEPS];
-    bool lacks_memory;
-};
-
-static int32_t index_of(const struct simulation *sim, int32_t instance)
-{
-    return instance / SIDE_COUNT % sim->model->node_count;
-}
-
-static const struct node *node_of(const struct simulation *sim, int32_t instance)
-{
-    return &sim->model->nodes[index_of(sim, instance)];
-}
-
-static struct host *host_of(struct simulation *sim, int32_t instance)
-{
-    return &sim->hosts[instance % SIDE_COUNT];
-}
-
-static int32_t counterpart(int32_t instance)
-{
-    return instance ^ 1;
-}
-
-static void add(struct simulation *sim, struct agenda *agenda, double due, struct errand errand)
-{
-    sim->lacks_memory |= !agenda_add(agenda, due, errand);
-}
-
-static void queue(struct simulation *sim, struct agenda *agenda, struct errand errand)
-{
-    add(sim, agenda, -(double)node_of(sim, errand.instance)->priority, errand);
-}
-
-/* ---- Nodes ---- */
-
-static void release(struct simulation *sim, int32_t instance, bool once_sent)
-{
-    const struct step_model *model = sim->model;
-    const struct node *node = node_of(sim, instance);
-    const int32_t step = instance / SIDE_COUNT / model->node_count;
-    for (int32_t i = 0; i < node->edge_count; i++) {
-        const struct edge *edge = &model->edges[node->first_edge + i];
-        if (edge->once_sent != once_sent || step + edge->lag >= sim->steps)
-            continue;
-        const int32_t target =
-            instance + (edge->lag * model->node_count + edge->to - edge->from) * SIDE_COUNT;
-        if (--sim->instances[target].unmet == 0)
-            add(sim, &sim->unblocked, 0, (struct errand){.instance = target});
-    }
-}
-
-static void end_node(struct simulation *sim, int32_t instance)
-{
-    if (index_of(sim, instance) == sim->pivot && instance % SIDE_COUNT == SIDE_SLOW)
-        sim->pivot_ends[instance / SIDE_COUNT / sim->model->node_count] = sim->now;
-    release(sim, instance, false);
-}
-
-static void begin_code(struct simulation *sim, int32_t instance)
-{
-    struct host *host = host_of(sim, instance);
-    host->running_code++;
-    sim->instances[instance].stolen_before = host->stolen;
-    add(sim, &sim->timers, sim->now + node_of(sim, instance)->time[instance % SIDE_COUNT],
-        (struct errand){.instance = instance});
-}
-
-static void end_code(struct simulation *sim, int32_t instance)
-{
-    struct host *host = host_of(sim, instance);
-    struct instance *state = &sim->instances[instance];
-    const double owed = host->stolen - state->stolen_before;
-    state->stolen_before = host->stolen;
-    if (owed > 0) {
-        add(sim, &sim->timers, sim->now + owed, (struct errand){.instance = instance});
-        return;
-    }
-    host->running_code--;
-    end_node(sim, instance);
-}
-
-/* ---- Exchanges. An errand's instance is the one on whose side it is done. ---- */
-
-/* When a piece that joins the busiest owner's queue now gets through. */
-static double join_floor(struct simulation *sim, int32_t instance, enum stage stage, double time)
-{
-    double *floor = &sim->instances[instance].floors[stage];
-    return *floor = fmax(*floor, sim->now) + time;
-}
-
-static void begin_stage(struct simulation *sim, int32_t instance, enum stage stage)
-{
-    const struct traffic *traffic = &sim->traffic[index_of(sim, instance)];
-    struct host *host = host_of(sim, instance);
-    const double times[] = {0, traffic->request, traffic->serving, traffic->reply};
-    const double least[] = {0, traffic->least_request, traffic->least_serving,
-                            traffic->least_reply};
-    const struct errand errand = {.time = times[stage],
-                                  .not_before = join_floor(sim, instance, stage, least[stage]),
-                                  .instance = instance,
-                                  .stage = stage};
-    if (stage != STAGE_SERVING)
-        queue(sim, &host->link, errand);
-    else if (errand.time > 0)
-        queue(sim, &host->ready, errand);
-    else
-        add(sim, &sim->timers, sim->now, errand);
-}
-
-static void begin_exchange(struct simulation *sim, int32_t instance)
-{
-    struct instance *state = &sim->instances[instance];
-    const int32_t pieces = sim->traffic[index_of(sim, instance)].pieces;
-    host_of(sim, instance)->running_exchanges++;
-    state->has_begun = true;
-    state->unsent = (int16_t)pieces;
-    state->pieces_left = (int16_t)(node_of(sim, instance)->exchange.is_round ? 2 * pieces : pieces);
-    for (int32_t i = 0; i < pieces; i++)
-        begin_stage(sim, instance, STAGE_REQUEST);
-    for (; state->early > 0; state->early--)
-        begin_stage(sim, instance, STAGE_SERVING);
-}
-
-static void end_piece(struct simulation *sim, int32_t instance)
-{
-    if (--sim->instances[instance].pieces_left > 0)
-        return;
-    host_of(sim, instance)->running_exchanges--;
-    end_node(sim, instance);
-}
-
-static void end_stage(struct simulation *sim, struct errand errand)
-{
-    const int32_t instance = errand.instance;
-    const int32_t other = counterpart(instance);
-    const struct node *node = node_of(sim, instance);
-    switch ((enum stage)errand.stage) {
-    case STAGE_NODE:
-        (node->kind == NODE_CODE ? end_code : end_node)(sim, instance);
-        break;
-    case STAGE_REQUEST:
-        if (node->exchange.is_round && !sim->instances[other].has_begun)
-            sim->instances[other].early++;
-        else
-            begin_stage(sim, other, STAGE_SERVING);
-        break;
-    case STAGE_SERVING:
-        begin_stage(sim, instance, STAGE_REPLY);
-        if (node->exchange.is_round)
-            end_piece(sim, instance);
-        break;
-    case STAGE_REPLY:
-        end_piece(sim, other);
-        break;
-    case STAGE_WORKER_FREED:
-        host_of(sim, instance)->idle_workers++;
-        break;
-    }
-}
-
-static void begin_node(struct simulation *sim, struct errand errand)
-{
-    const struct node *node = node_of(sim, errand.instance);
-    struct host *host = host_of(sim, errand.instance);
-    const bool is_serial = sim->model->is_serial;
-    errand.time = node->time[errand.instance % SIDE_COUNT];
-    if (node->kind == NODE_EXCHANGE && is_serial)
-        add(sim, &host->parked, 0, errand);
-    else if (node->kind == NODE_EXCHANGE)
-        begin_exchange(sim, errand.instance);
-    else if (node->kind == NODE_CODE && is_serial)
-        add(sim, &host->held_code, 0, errand);
-    else if (node->kind == NODE_CODE)
-        begin_code(sim, errand.instance);
-    else if (errand.time > 0)
-        queue(sim, &host->ready, errand);
-    else
-        end_node(sim, errand.instance);
-}
-
-/* ---- Hosts ---- */
 
 /* Exchanges start only while the caller is blocked, and it goes on only when none is running. */
 static void keep_serial(struct simulation *sim, struct host *host)
@@ -269,9 +33,9 @@ static void employ_workers(struct simulation *sim, struct host *host)
         if (shares_core(sim->model) && node_of(sim, errand.instance)->kind != NODE_TASK)
             host->stolen += errand.time;
         const double end = sim->now + errand.time;
-        add(sim, &sim->timers, fmax(end, errand.not_before), errand);
-        add(sim, &sim->timers, end,
-            (struct errand){.instance = errand.instance, .stage = STAGE_WORKER_FREED});
+        add_errand(sim, &sim->timers, fmax(end, errand.not_before), errand);
+        add_errand(sim, &sim->timers, end,
+                   (struct errand){.instance = errand.instance, .stage = STAGE_WORKER_FREED});
     }
 }
 
@@ -290,9 +54,10 @@ static void fill_window(struct simulation *sim, struct host *host)
         host->backlog += first->time;
         const struct errand errand = agenda_take(&host->link);
         const double latency = sim->traffic[index_of(sim, errand.instance)].latency;
-        add(sim, &sim->timers, fmax(sim->now + host->backlog, errand.not_before) + latency, errand);
+        add_errand(sim, &sim->timers, fmax(sim->now + host->backlog, errand.not_before) + latency,
+                   errand);
         if (errand.stage == STAGE_REQUEST && --sim->instances[errand.instance].unsent == 0)
-            release(sim, errand.instance, true);
+            release_dependents(sim, errand.instance, true);
     }
 }
 
@@ -355,7 +120,7 @@ static void run(struct simulation *sim)
                     .unmet++;
     for (int32_t i = 0; i < sim->steps * model->node_count * SIDE_COUNT; i++)
         if (sim->instances[i].unmet == 0)
-            add(sim, &sim->unblocked, 0, (struct errand){.instance = i});
+            add_errand(sim, &sim->unblocked, 0, (struct errand){.instance = i});
     for (enum side side = 0; side < SIDE_COUNT; side++)
         sim->hosts[side].idle_workers = model->workers;
     while (!sim->lacks_memory && take_turn(sim))

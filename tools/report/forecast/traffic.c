@@ -20,9 +20,11 @@ enum {
     MOST_PIECES = 16
 };
 
+/* A row-sparse key is cut as in ops/slicing.c. */
 static int64_t slices_of(const struct exchange *exchange, int32_t ranks)
 {
-    return exchange->slices > 0 ? exchange->slices : ranks;
+    const int64_t per_rank = ranks <= 2 ? 4 : ranks <= 4 ? 2 : 1;
+    return exchange->slices > 0 ? exchange->slices : per_rank * ranks;
 }
 
 /* What the busiest link carries in one placement. `steps` has room for one more than the ranks. */
