@@ -1,4 +1,4 @@
-/* A run's findings as JSON, for --json and for the page. docs/report.md lists the names. */
+/* A run's findings as JSON, to put inside a larger object. docs/report.md lists the names. */
 #ifndef TOOLS_REPORT_JSON_H
 #define TOOLS_REPORT_JSON_H
 
