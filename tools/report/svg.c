@@ -1,6 +1,7 @@
 /* A still picture of each run's typical step, on one time scale. */
 #include "tools/report/output.h"
 #include "tools/report/page_assets.h"
+#include "tools/report/svg_legend.h"
 #include "tools/report/svg_row.h"
 #include "tools/report/svg_text.h"
 
@@ -12,7 +13,6 @@
 #define MARGIN 24
 #define RIGHT (WIDTH - MARGIN)
 #define MOST_RANKS 4
-#define LEGEND_TEXT_WIDTH 160
 #define MOST_WARNINGS 2
 #define ROW_GAP 2
 #define SEPARATOR "&#160; · &#160;"
@@ -28,6 +28,11 @@ struct picture {
     double step; /* the longest of the runs' typical steps */
     struct svg_row row;
 };
+
+static skv_status no_memory(void)
+{
+    return skv_fail(SKV_ERR_NO_MEMORY, "no memory for the SVG");
+}
 
 static double x_of(const struct picture *picture, double since_step_start)
 {
@@ -203,71 +208,32 @@ static void write_axis(struct picture *picture)
     picture->y += 20;
 }
 
-/* These two return where the next entry goes. */
-static double write_legend_text(struct picture *picture, double x, const char *text)
+/* The axis and the legend follow the last run. */
+static skv_status write_run(struct picture *picture, const struct run *runs, int count, int which)
 {
-    svg_write_label(picture->stream, "muted", x, picture->y, text, 11, LEGEND_TEXT_WIDTH);
-    return x + fmin(svg_text_width(text, 11), LEGEND_TEXT_WIDTH) + 14;
-}
-
-static double write_swatch(struct picture *picture, double x, const char *paint, int number,
-                           const char *text)
-{
-    fprintf(picture->stream, "<rect class=\"%s", paint);
-    if (number != NONE)
-        fprintf(picture->stream, "%d", number);
-    fprintf(picture->stream, "\" x=\"%.1f\" y=\"%g\" width=\"10\" height=\"10\" rx=\"2\"/>\n", x,
-            picture->y - 9);
-    return write_legend_text(picture, x + 15, text);
-}
-
-static void write_legend(struct picture *picture, const struct trace *trace)
-{
-    picture->y += 22;
-    double x = write_swatch(picture, PLOT_LEFT, "compute", NONE, "computing");
-    x = write_legend_text(picture, x + 12, "stalled:") - 4;
-    for (int i = 0; i < PHASE_COUNT; i++)
-        x = write_swatch(picture, x, "phase", i, phase_label((enum phase)i));
-    if (trace->key_count == 0)
-        return;
-    picture->y += 19;
-    x = write_legend_text(picture, PLOT_LEFT, "links and updates, by key:") - 4;
-    for (int32_t key = 0; key < trace->key_count; key++) {
-        const char *label = trace->keys[key].label;
-        if (x + fmin(svg_text_width(label, 11), LEGEND_TEXT_WIDTH) > RIGHT - 100) {
-            char rest[32];
-            snprintf(rest, sizeof rest, "and %d more", trace->key_count - key);
-            write_legend_text(picture, x, rest);
-            break;
-        }
-        x = write_swatch(picture, x, "key", key_colour(trace, key), label);
-    }
-}
-
-static skv_status write_runs(struct picture *picture, const struct run *runs, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const struct interval typical = runs[i].findings.steps.typical;
-        picture->step = fmax(picture->step, typical.end - typical.start);
-    }
-    for (int i = 0; i < count; i++) {
-        const struct findings *findings = &runs[i].findings;
-        const skv_status status = timeline_make(findings, &picture->row.timeline);
-        if (status != SKV_OK)
-            return status;
-        const double start = findings->steps.typical.start - LEAD * picture->step;
-        picture->row.findings = findings;
-        picture->row.window = (struct interval){start, start + SPAN * picture->step};
-        picture->y += i == 0 ? MARGIN - 4 : 14;
-        write_heading(picture, &runs[i], name_of(runs, count, i));
-        write_step_bracket(picture, &findings->steps, &runs[count - 1 - i].findings.steps);
+    const struct findings *findings = &runs[which].findings;
+    const double start = findings->steps.typical.start - LEAD * picture->step;
+    struct svg_row *row = &picture->row;
+    row->findings = findings;
+    row->window = (struct interval){start, start + SPAN * picture->step};
+    row->has_shown_key = calloc((size_t)findings->trace->key_count + 1, sizeof(bool));
+    if (!row->has_shown_key)
+        return no_memory();
+    const skv_status status = timeline_make(findings, &row->timeline);
+    if (status == SKV_OK) {
+        write_heading(picture, &runs[which], name_of(runs, count, which));
+        write_step_bracket(picture, &findings->steps, &runs[count - 1 - which].findings.steps);
         write_ranks(picture, findings);
-        timeline_free(&picture->row.timeline);
+        if (which == count - 1) {
+            write_axis(picture);
+            picture->y =
+                svg_write_legend(picture->stream, picture->y, findings->trace, row->has_shown_key);
+        }
+        timeline_free(&row->timeline);
     }
-    write_axis(picture);
-    write_legend(picture, &runs->trace);
-    picture->y += MARGIN - 4;
-    return SKV_OK;
+    free(row->has_shown_key);
+    picture->y += MARGIN - 6;
+    return status;
 }
 
 /* The body is drawn first, since the height comes before it. */
@@ -275,13 +241,19 @@ skv_status write_svg(FILE *stream, const struct run *runs, int count)
 {
     char *body = NULL;
     size_t size = 0;
-    struct picture picture = {.stream = open_memstream(&body, &size), .step = 1};
+    struct picture picture = {.stream = open_memstream(&body, &size), .y = MARGIN - 4, .step = 1};
     if (!picture.stream)
-        return skv_fail(SKV_ERR_NO_MEMORY, "no memory for the SVG");
-    skv_status status = write_runs(&picture, runs, count);
+        return no_memory();
+    for (int i = 0; i < count; i++) {
+        const struct interval typical = runs[i].findings.steps.typical;
+        picture.step = fmax(picture.step, typical.end - typical.start);
+    }
+    skv_status status = SKV_OK;
+    for (int i = 0; i < count && status == SKV_OK; i++)
+        status = write_run(&picture, runs, count, i);
     const bool has_failed = ferror(picture.stream);
     if (fclose(picture.stream) != 0 || has_failed || !body)
-        status = skv_fail(SKV_ERR_NO_MEMORY, "no memory for the SVG");
+        status = no_memory();
     if (status == SKV_OK)
         fprintf(stream,
                 "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%g\" "

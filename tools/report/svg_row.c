@@ -17,7 +17,7 @@ enum paint {
     PAINT_COUNT = PAINT_KEY + KEY_COLOURS
 };
 
-static struct cell cell_of_bar(const struct svg_row *row, const struct lane *lane, int32_t bar)
+static struct cell cell_of_bar(struct svg_row *row, const struct lane *lane, int32_t bar)
 {
     const struct trace *trace = row->findings->trace;
     const int32_t item = row->timeline.bars[bar].item;
@@ -30,6 +30,7 @@ static struct cell cell_of_bar(const struct svg_row *row, const struct lane *lan
     const int32_t key = trace->events[item].key;
     if (key == NONE)
         return (struct cell){.paint = PAINT_NO_KEY};
+    row->has_shown_key[key] = true;
     return (struct cell){PAINT_KEY + key_colour(trace, key), 0, trace->keys[key].label};
 }
 

@@ -16,6 +16,7 @@ struct svg_row {
     const struct findings *findings;
     struct timeline timeline;
     struct interval window;
+    bool *has_shown_key; /* for each of the trace's */
     struct cell {
         int paint;   /* 0 is none */
         int32_t bar; /* where neighbours of one paint are to be told apart; else 0 */

@@ -2,9 +2,9 @@
 
 const LEAST_OWN_WIDTH = 3; // a narrower bar is blended with its neighbours, column by column
 const LEAST_PARTED_WIDTH = 12;
-const LEAST_OPACITY = 0.25;
-const LEAST_JOB_OPACITY = 0.5; // nothing lies under a job, and most are short
-const DIMMED = 0.16;
+const LEAST_OPACITY = 0.125; // of a column, which is otherwise its busy share
+const LONE_JOB_OPACITY = 0.5; // most jobs are far shorter than a column
+const DIMMED = 0.2;
 
 // What to write on a block, the fullest first: "forward 3" may become "f3", and "layer3" "3".
 function labelChoices(lane, label, width) {
@@ -85,7 +85,7 @@ function addColumn(painter, run, lane, scale, x, first) {
     const from = busyUntil(run, lane, first, scale.time(x));
     const to = busyUntil(run, lane, next, scale.time(x + 1));
     let bar = firstAbove(run.busyBefore, (from + to) / 2, first + 1, last + 1) - 1;
-    const least = lane.kind === LANE.jobs ? LEAST_JOB_OPACITY : LEAST_OPACITY;
+    const least = last - first < 3 && lane.kind === LANE.jobs ? LONE_JOB_OPACITY : LEAST_OPACITY;
     let opacity = clamp(Math.round((8 * (to - from)) / scale.pixel) / 8, least, 1);
     const matches = run.matchesBefore;
     if (matches && matches[last + 1] > matches[first]) {
@@ -151,10 +151,16 @@ function peakOf(samples, start, end) {
 
 function drawCounter(context, { counter: { kind, samples }, top, height }, scale) {
     const most = peakOf(samples, scale.start, scale.end);
-    for (let x = scale.left; x < scale.right && most > 0; x++) {
-        const filled = (height * peakOf(samples, scale.time(x), scale.time(x + 1))) / most;
-        fillBox(context, "no-key", x, top + height - filled, 1, filled, 0.45);
-    }
+    context.beginPath();
+    context.moveTo(scale.left, top + height);
+    for (let x = scale.left; x < scale.right && most > 0; x++)
+        context.lineTo(
+            x + 0.5,
+            top + height * (1 - peakOf(samples, scale.time(x), scale.time(x + 1)) / most),
+        );
+    context.lineTo(scale.right, top + height);
+    context.fillStyle = colourOf("compute");
+    context.fill();
     const label = `up to ${kind.format(most)}`;
     const width = context.measureText(label).width + 8;
     fillBox(context, "track", scale.right - width, top + 3, width, height - 6, 0.8);

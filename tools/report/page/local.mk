@@ -4,6 +4,8 @@ tools_starkv_SOURCES += \
 	tools/report/page_pack.c \
 	tools/report/page_pack.h \
 	tools/report/svg.c \
+	tools/report/svg_legend.c \
+	tools/report/svg_legend.h \
 	tools/report/svg_row.c \
 	tools/report/svg_row.h \
 	tools/report/svg_text.c \

@@ -76,14 +76,18 @@ const view = {
         this.redraw();
     },
 
+    mark(run, bar) {
+        this.panes.find((pane) => pane.run === run).revealLane(run.laneOfBar(bar));
+        this.select({ run, bar });
+    },
+
     // Selects a bar and brings it into view. The zoom changes only if the bar would not show.
-    reveal(run, bar, from = run.bars.start[bar]) {
-        const [start, end] = [from - run.origin, run.bars.end[bar] - run.origin];
+    reveal(run, bar) {
+        const [start, end] = [run.bars.start[bar] - run.origin, run.bars.end[bar] - run.origin];
         const length = clamp(this.length, 1.5 * (end - start), Math.max(400 * (end - start), 1000));
         if (length !== this.length || start < this.start || end > this.end)
             this.show((start + end - length) / 2, (start + end + length) / 2);
-        this.panes.find((pane) => pane.run === run).revealLane(run.laneOfBar(bar));
-        this.select({ run, bar });
+        this.mark(run, bar);
     },
 
     redraw() {
@@ -109,8 +113,11 @@ function scrollToTimeline() {
 function jumpToBar(run, bar) {
     if (bar === NONE) return;
     const isMessage = run.laneOfBar(bar).track === TRACK.send;
+    const start = isMessage ? run.events.ready[run.bars.item[bar]] : run.bars.start[bar];
+    const margin = Math.max(run.bars.end[bar] - start, SHORTEST_VIEW) / 2;
     setQuery("");
-    view.reveal(run, bar, isMessage ? run.events.ready[run.bars.item[bar]] : undefined);
+    view.show(start - margin - run.origin, run.bars.end[bar] + margin - run.origin);
+    view.mark(run, bar);
     view.panes.find((pane) => pane.run === run).scroller.focus({ preventScroll: true });
     scrollToTimeline();
 }
