@@ -6,13 +6,14 @@ static void add_steps(struct sketch *sketch, struct sketched_event step, bool pu
                       const double *lengths, size_t count)
 {
     step.category = "step";
-    for (size_t i = 0; i < count; i++, step.start = step.end) {
+    for (size_t i = 0; i < count; i++) {
         step.end = step.start + lengths[i];
         if (step.kind)
             sketch_add(sketch, step);
         if (pushes)
             ADD("operation", step.rank, step.start + 1, step.start + 2, .kind = "push", .key = "w",
                 .bytes = 1000);
+        step.start = step.end;
     }
 }
 

@@ -29,6 +29,7 @@ tools_starkv_SOURCES += \
 
 findings_sources = \
 	tools/report/findings/analysis.h \
+	tools/report/findings/blame.c \
 	tools/report/findings/chain.c \
 	tools/report/findings/chain.h \
 	tools/report/findings/costs.c \

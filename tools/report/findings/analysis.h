@@ -51,6 +51,9 @@ skv_status find_inversions(struct analysis *analysis);
 skv_status find_critical_path(struct analysis *analysis);
 skv_status find_verdicts(struct analysis *analysis);
 
+/* Adds to the stalls and their totals whatever part of an idle time the store held `waiter` up. */
+void add_stall(struct analysis *analysis, const struct event *waiter, struct interval when);
+
 /* Gives the sends of the link that begins at `*next` in `analysis->sends`, and moves past them. */
 struct event_list next_link(const struct analysis *analysis, int32_t *next);
 

@@ -85,32 +85,33 @@ static skv_status time_in(const struct event_list *list, struct timeset *set)
     return SKV_OK;
 }
 
+static skv_status complete_view(struct rank_view *view)
+{
+    const struct event_list *waits = &view->events[CATEGORY_WAIT];
+    TRY(ALLOCATE(view->blocked_waits.items, waits->count));
+    for (int32_t i = 0; i < waits->count; i++)
+        if (waits->items[i]->after != NONE)
+            view->blocked_waits.items[view->blocked_waits.count++] = waits->items[i];
+    TRY(time_in(&view->events[CATEGORY_TASK], &view->in_tasks));
+    return time_in(&view->events[CATEGORY_JOB], &view->in_jobs);
+}
+
 static skv_status index_events(struct analysis *analysis)
 {
     const struct trace *trace = analysis->trace;
-    const struct event *const end = trace->events + trace->event_count;
-    for (const struct event *event = trace->events; event < end; event++)
-        analysis->ranks[event->rank].events[event->category].count++;
-    for (int32_t rank = 0; rank < trace->rank_count; rank++) {
-        struct rank_view *view = &analysis->ranks[rank];
-        TRY(ALLOCATE(view->blocked_waits.items, view->events[CATEGORY_WAIT].count));
-        for (int category = 0; category < CATEGORY_COUNT; category++) {
-            TRY(ALLOCATE(view->events[category].items, view->events[category].count));
-            view->events[category].count = 0;
+    const struct event *const events = trace->events;
+    for (int32_t i = 0; i < trace->event_count; i++)
+        analysis->ranks[events[i].rank].events[events[i].category].count++;
+    for (int32_t i = 0; i < trace->event_count; i++) {
+        struct event_list *list = &analysis->ranks[events[i].rank].events[events[i].category];
+        if (!list->items) {
+            TRY(ALLOCATE(list->items, list->count));
+            list->count = 0;
         }
+        list->items[list->count++] = &events[i];
     }
-    for (const struct event *event = trace->events; event < end; event++) {
-        struct rank_view *view = &analysis->ranks[event->rank];
-        struct event_list *list = &view->events[event->category];
-        list->items[list->count++] = event;
-        if (event->category == CATEGORY_WAIT && event->after != NONE)
-            view->blocked_waits.items[view->blocked_waits.count++] = event;
-    }
-    for (int32_t rank = 0; rank < trace->rank_count; rank++) {
-        struct rank_view *view = &analysis->ranks[rank];
-        TRY(time_in(&view->events[CATEGORY_TASK], &view->in_tasks));
-        TRY(time_in(&view->events[CATEGORY_JOB], &view->in_jobs));
-    }
+    for (int32_t rank = 0; rank < trace->rank_count; rank++)
+        TRY(complete_view(&analysis->ranks[rank]));
     return SKV_OK;
 }
 
