@@ -36,3 +36,7 @@ tests_report_test_forecast_SOURCES = \
 tests_report_test_forecast_LDADD = examples/common/libcommon.la tests/libharness.la
 TESTS += tests/report/forecast.sh
 EXTRA_DIST += bench/what_if tests/report/forecast.sh
+
+planted_tests = tests/report/planted_links.sh tests/report/planted_ranks.sh
+TESTS += $(planted_tests)
+EXTRA_DIST += $(planted_tests) tests/report/planted_common.sh
