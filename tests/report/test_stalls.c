@@ -229,6 +229,25 @@ static void a_held_task_is_no_stall_while_the_caller_computes(void)
     sketch_free(sketch);
 }
 
+static void what_computes_the_gradients_is_asked_first(void)
+{
+    for (int in_tasks = 0; in_tasks < 2; in_tasks++) {
+        set_context("in_tasks = %d", in_tasks);
+        struct sketch *sketch = sketch_create(1);
+        const int backward = in_tasks ? ADD("task", 0, 0, .end = 5) : 0;
+        const int for_task = add_local_push(sketch, "t", 5, in_tasks ? 30 : 20, backward);
+        const int for_caller = add_local_push(sketch, "c", 5, in_tasks ? 20 : 30, backward);
+        const double let_go = sketch->events[for_task].end;
+        ADD("task", 0, let_go, let_go, .after = for_task, .need = backward);
+        ADD("wait", 0, 5, sketch->events[for_caller].end, .after = for_caller);
+        const struct findings *findings = sketch_analyse(sketch);
+        MENTIONS(key_name(findings, findings->keys[0].key), in_tasks ? "t" : "c");
+        IS_MS(findings->keys[0].blame.total, 25);
+        IS_MS(findings->keys[1].blame.total, 0);
+        sketch_free(sketch);
+    }
+}
+
 static void only_the_store_makes_a_gap_between_tasks_a_stall(void)
 {
     struct sketch *sketch = sketch_create(1);
@@ -306,6 +325,7 @@ int main(int argc, char **argv)
         TEST(a_receive_may_seem_to_precede_its_send, ALONE),
         TEST(overlapping_waits_count_once, ALONE),
         TEST(a_held_task_is_no_stall_while_the_caller_computes, ALONE),
+        TEST(what_computes_the_gradients_is_asked_first, ALONE),
         TEST(only_the_store_makes_a_gap_between_tasks_a_stall, ALONE),
         TEST(damaged_traces_give_consistent_findings, ALONE),
     };

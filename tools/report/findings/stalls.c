@@ -1,9 +1,10 @@
 /* Stalls: times in which a rank's computation stood still for the store.
  *
  * A rank is idle while none of its tasks runs and, unless tasks compute its gradients, its caller
- * is blocked in a wait. Each idle moment goes to one wait or task that was then held up: the first
- * to be let go. So a wait for tasks is no stall in itself, and no time counts twice. blame.c keeps
- * the part that is the store's doing. */
+ * is blocked in a wait. Each idle moment goes to one task or wait that was then held up: to one of
+ * the kind that computes the gradients if possible, and among those to the first that was let go.
+ * So a wait for tasks is no stall in itself, and no time counts twice. blame.c keeps the part that
+ * is the store's doing. */
 #include "tools/report/findings/analysis.h"
 
 /* A wait or a task, and when the store may have been holding it up. */
@@ -14,11 +15,12 @@ struct hold {
 
 struct sweep {
     struct analysis *analysis;
-    int32_t rank;
-    struct timeset idle;
-    struct hold *holds; /* by end */
+    const struct rank_view *view;
+    struct timeset idle; /* and not yet claimed */
+    struct hold *holds;
     int32_t hold_count;
-    struct interval *unclaimed; /* a stack of the idle times before the current hold's end */
+    struct interval *passed; /* a stack of the unclaimed idle times before the current hold's end */
+    struct timeset held;
 };
 
 static bool follows_task(const struct trace *trace, const struct event *operation)
@@ -39,15 +41,14 @@ static bool computes_in_tasks(const struct trace *trace, const struct rank_view 
     return view->events[CATEGORY_TASK].count > 0 && lead >= 0;
 }
 
-static skv_status find_idle_time(struct sweep *sweep)
+static skv_status find_idle_time(struct sweep *sweep, bool in_tasks)
 {
-    const struct trace *trace = sweep->analysis->trace;
-    const struct rank_view *view = &sweep->analysis->ranks[sweep->rank];
+    const struct rank_view *view = sweep->view;
     const struct event_list *waits = &view->blocked_waits;
     struct timeset off_caller;
     TRY(timeset_create(&off_caller, (size_t)waits->count + 1));
-    if (computes_in_tasks(trace, view)) {
-        timeset_add(&off_caller, (struct interval){0, trace->end});
+    if (in_tasks) {
+        timeset_add(&off_caller, (struct interval){0, sweep->analysis->trace->end});
     } else {
         for (int32_t i = 0; i < waits->count; i++)
             timeset_add(&off_caller,
@@ -56,11 +57,6 @@ static skv_status find_idle_time(struct sweep *sweep)
     const skv_status status = timeset_subtract(&off_caller, &view->in_tasks, &sweep->idle);
     timeset_free(&off_caller);
     return status;
-}
-
-static bool is_let_go_by_store(const struct trace *trace, const struct event *waiter)
-{
-    return waiter->after != NONE && trace->events[waiter->after].category != CATEGORY_TASK;
 }
 
 /* Since when the task has had nothing to wait for but the store, or a worker. */
@@ -77,7 +73,23 @@ static double held_since(const struct trace *trace, const struct event *task)
     return fmin(since, task->ready);
 }
 
-static int compare_holds(const void *left, const void *right)
+static void list_holds(struct sweep *sweep, bool of_tasks)
+{
+    const struct trace *trace = sweep->analysis->trace;
+    const struct event_list *waiters =
+        of_tasks ? &sweep->view->events[CATEGORY_TASK] : &sweep->view->blocked_waits;
+    sweep->hold_count = 0;
+    for (int32_t i = 0; i < waiters->count; i++) {
+        const struct event *waiter = waiters->items[i];
+        if (of_tasks)
+            sweep->holds[sweep->hold_count++] =
+                (struct hold){waiter, {held_since(trace, waiter), waiter->start}};
+        else if (trace->events[waiter->after].category != CATEGORY_TASK)
+            sweep->holds[sweep->hold_count++] = (struct hold){waiter, {waiter->start, waiter->end}};
+    }
+}
+
+static int compare_ends(const void *left, const void *right)
 {
     const struct hold *a = left;
     const struct hold *b = right;
@@ -85,31 +97,9 @@ static int compare_holds(const void *left, const void *right)
                                       : ORDER(a->waiter, b->waiter);
 }
 
-static skv_status list_holds(struct sweep *sweep)
+static void claim_idle_time(struct sweep *sweep)
 {
-    const struct trace *trace = sweep->analysis->trace;
-    const struct rank_view *view = &sweep->analysis->ranks[sweep->rank];
-    const struct event_list *tasks = &view->events[CATEGORY_TASK];
-    TRY(ALLOCATE(sweep->holds, tasks->count + view->blocked_waits.count));
-    for (int32_t i = 0; i < tasks->count; i++) {
-        const struct event *task = tasks->items[i];
-        sweep->holds[sweep->hold_count++] =
-            (struct hold){task, {held_since(trace, task), task->start}};
-    }
-    for (int32_t i = 0; i < view->blocked_waits.count; i++) {
-        const struct event *wait = view->blocked_waits.items[i];
-        if (is_let_go_by_store(trace, wait))
-            sweep->holds[sweep->hold_count++] = (struct hold){wait, {wait->start, wait->end}};
-    }
-    qsort(sweep->holds, (size_t)sweep->hold_count, sizeof *sweep->holds, compare_holds);
-    return SKV_OK;
-}
-
-static skv_status sweep_rank(struct sweep *sweep)
-{
-    TRY(find_idle_time(sweep));
-    TRY(list_holds(sweep));
-    TRY(ALLOCATE(sweep->unclaimed, (size_t)sweep->idle.count + (size_t)sweep->hold_count));
+    qsort(sweep->holds, (size_t)sweep->hold_count, sizeof *sweep->holds, compare_ends);
     int32_t depth = 0;
     int32_t next = 0;
     double swept = 0;
@@ -117,22 +107,58 @@ static skv_status sweep_rank(struct sweep *sweep)
         const struct hold *hold = &sweep->holds[i];
         for (; next < sweep->idle.count; next++) {
             const struct interval idle = sweep->idle.parts[next].when;
-            const struct interval passed = {fmax(idle.start, swept),
-                                            fmin(idle.end, hold->when.end)};
-            if (length_of(passed) > 0)
-                sweep->unclaimed[depth++] = passed;
+            const struct interval part = {fmax(idle.start, swept), fmin(idle.end, hold->when.end)};
+            if (length_of(part) > 0)
+                sweep->passed[depth++] = part;
             if (idle.end > hold->when.end)
                 break;
         }
         swept = fmax(swept, hold->when.end);
-        while (depth > 0 && sweep->unclaimed[depth - 1].end > hold->when.start) {
-            struct interval *top = &sweep->unclaimed[depth - 1];
+        while (depth > 0 && sweep->passed[depth - 1].end > hold->when.start) {
+            struct interval *top = &sweep->passed[depth - 1];
             const struct interval claimed = {fmax(top->start, hold->when.start), top->end};
             add_stall(sweep->analysis, hold->waiter, claimed);
             top->end = claimed.start;
             depth -= top->end <= top->start;
         }
     }
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    return ORDER(((const struct hold *)left)->when.start, ((const struct hold *)right)->when.start);
+}
+
+static skv_status forget_claimed_time(struct sweep *sweep)
+{
+    qsort(sweep->holds, (size_t)sweep->hold_count, sizeof *sweep->holds, compare_starts);
+    TRY(timeset_create(&sweep->held, (size_t)sweep->hold_count));
+    for (int32_t i = 0; i < sweep->hold_count; i++)
+        timeset_add(&sweep->held, sweep->holds[i].when);
+    struct timeset idle = sweep->idle;
+    const skv_status status = timeset_subtract(&idle, &sweep->held, &sweep->idle);
+    timeset_free(&idle);
+    return status;
+}
+
+/* A task or a wait adds at most one idle time, and its hold cuts at most two in two. */
+static size_t most_stalls(const struct rank_view *view)
+{
+    return 1 + 3 * ((size_t)view->events[CATEGORY_TASK].count + (size_t)view->blocked_waits.count);
+}
+
+static skv_status sweep_rank(struct sweep *sweep)
+{
+    const struct rank_view *view = sweep->view;
+    const bool in_tasks = computes_in_tasks(sweep->analysis->trace, view);
+    TRY(ALLOCATE(sweep->holds, view->events[CATEGORY_TASK].count + view->blocked_waits.count));
+    TRY(ALLOCATE(sweep->passed, most_stalls(view)));
+    TRY(find_idle_time(sweep, in_tasks));
+    list_holds(sweep, in_tasks);
+    claim_idle_time(sweep);
+    TRY(forget_claimed_time(sweep));
+    list_holds(sweep, !in_tasks);
+    claim_idle_time(sweep);
     return SKV_OK;
 }
 
@@ -147,20 +173,19 @@ static int compare_stalls(const void *left, const void *right)
 skv_status find_stalls(struct analysis *analysis)
 {
     struct findings *findings = analysis->findings;
-    /* A task or a wait adds at most one idle time, and its hold cuts at most two in two. */
     size_t most = 0;
     for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++)
-        most += 1 + 3 * ((size_t)analysis->ranks[rank].events[CATEGORY_TASK].count +
-                         (size_t)analysis->ranks[rank].blocked_waits.count);
+        most += most_stalls(&analysis->ranks[rank]);
     TRY(ALLOCATE(findings->stalls, most));
 
     for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++) {
         const int32_t earlier = findings->stall_count;
-        struct sweep sweep = {.analysis = analysis, .rank = rank};
+        struct sweep sweep = {.analysis = analysis, .view = &analysis->ranks[rank]};
         const skv_status status = sweep_rank(&sweep);
         timeset_free(&sweep.idle);
         free(sweep.holds);
-        free(sweep.unclaimed);
+        free(sweep.passed);
+        timeset_free(&sweep.held);
         TRY(status);
         TRY(timeset_create(&analysis->ranks[rank].stalled,
                            (size_t)(findings->stall_count - earlier)));
