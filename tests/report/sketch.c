@@ -52,7 +52,8 @@ static void write_event(FILE *file, int id, const struct sketched_event *event)
     if (event->kind)
         fprintf(file, ",\"kind\":\"%s\"", event->kind);
     if (event->key)
-        fprintf(file, ",\"store\":\"dist_sync#1\",\"key\":\"%s\"", event->key);
+        fprintf(file, ",\"store\":\"%s\",\"key\":\"%s\"",
+                event->store ? event->store : "dist_sync#1", event->key);
     if (event->after)
         fprintf(file, ",\"after\":%d", event->after);
     if (event->ended_by)

@@ -19,6 +19,7 @@ struct sketched_event {
     const char *name;
     const char *kind;
     const char *key;
+    const char *store; /* by default, the same for all keys */
     int after;
     int ended_by;
     int need;

@@ -100,6 +100,16 @@ static void reversed_priorities_are_named(void)
     sketch_free(sketch);
 }
 
+static void a_wait_for_another_store_hides_no_inversion(void)
+{
+    struct sketch *sketch = three_keys((struct schedule){{2, 1, 0}, {0, 1, 2}, .forward = FORWARD});
+    const int metric =
+        ADD("operation", 0, 1, 2, .kind = "push", .key = "loss", .store = "dist_sync#2");
+    ADD("wait", 0, 1, 2, .name = "skv_store_wait", .after = metric);
+    EQUAL(sketch_analyse(sketch)->inversion_count, 2);
+    sketch_free(sketch);
+}
+
 static void fifo_is_named(void)
 {
     struct sketch *sketch = three_keys((struct schedule){{2, 1, 0}, .forward = FORWARD});
@@ -193,6 +203,7 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         TEST(the_right_order_has_no_inversion, ALONE),
         TEST(reversed_priorities_are_named, ALONE),
+        TEST(a_wait_for_another_store_hides_no_inversion, ALONE),
         TEST(fifo_is_named, ALONE),
         TEST(keys_that_are_needed_at_once_have_no_order, ALONE),
         TEST(a_wait_for_all_prevents_overlap, ALONE),

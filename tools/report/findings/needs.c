@@ -8,6 +8,12 @@
  * own need of that round. */
 #include "tools/report/findings/needs.h"
 
+#include <string.h>
+
+enum {
+    MOST_STORES = 8 /* that are waited for in turn */
+};
+
 static int compare_place(const struct event *operation, int32_t rank, int32_t key, double end)
 {
     if (operation->rank != rank)
@@ -42,17 +48,34 @@ static void note_uses_of_tensors(const struct needs *needs)
     }
 }
 
-static void note_waits_for_all(const struct needs *needs, const struct rank_view *view)
+/* A wait for a store does not say which; the event that ended it may. */
+static bool covers(const struct trace *trace, const struct event *wait,
+                   const struct event *operation)
 {
+    const int32_t key = trace->events[wait->after].key;
+    return key == NONE || strcmp(trace->texts[wait->name], "skv_wait_all") == 0 ||
+           strcmp(trace->keys[key].store, trace->keys[operation->key].store) == 0;
+}
+
+static skv_status note_waits_for_all(const struct needs *needs, const struct rank_view *view)
+{
+    const struct trace *trace = needs->analysis->trace;
+    struct event_list waits = {0};
+    TRY(ALLOCATE(waits.items, view->blocked_waits.count));
+    for (int32_t i = 0; i < view->blocked_waits.count; i++)
+        if (waits_for_all(trace, view->blocked_waits.items[i]))
+            waits.items[waits.count++] = view->blocked_waits.items[i];
     const struct event_list *operations = &view->events[CATEGORY_OPERATION];
-    int32_t next = 0;
-    for (int32_t i = 0; i < view->blocked_waits.count; i++) {
-        const struct event *wait = view->blocked_waits.items[i];
-        if (!waits_for_all(needs->analysis->trace, wait))
-            continue;
-        for (; next < operations->count && operations->items[next]->start < wait->end; next++)
-            note_use(needs, operations->items[next], fmax(wait->end, operations->items[next]->end));
+    for (int32_t i = 0; i < operations->count; i++) {
+        const struct event *operation = operations->items[i];
+        const int32_t first =
+            operation->key == NONE ? waits.count : count_started(&waits, operation->submitted);
+        for (int32_t j = first; j < waits.count && j < first + MOST_STORES; j++)
+            if (covers(trace, waits.items[j], operation))
+                note_use(needs, operation, fmax(waits.items[j]->end, operation->end));
     }
+    free(waits.items);
+    return SKV_OK;
 }
 
 skv_status needs_make(const struct analysis *analysis, struct needs *needs)
@@ -70,7 +93,7 @@ skv_status needs_make(const struct analysis *analysis, struct needs *needs)
 
     note_uses_of_tensors(needs);
     for (int32_t rank = 0; rank < trace->rank_count; rank++)
-        note_waits_for_all(needs, &analysis->ranks[rank]);
+        TRY(note_waits_for_all(needs, &analysis->ranks[rank]));
     for (int32_t i = needs->count - 1; i > 0; i--) {
         const struct event *later = needs->operations[i];
         const struct event *earlier = needs->operations[i - 1];
