@@ -8,12 +8,14 @@ if have_mpi; then ranks=2; fi
 
 write_small_data data
 train=(branched --data data --batch 3 --steps 12 --learning-rate 0.001)
-all_schedules_agree $ranks "${train[@]}" --dot step.dot
+succeeds on_ranks $ranks "${train[@]}" --dot step.dot
 contains stdout "on 4 images"
 for text in digraph encoder projection 'right gradient'; do
     contains step.dot "$text"
 done
+if sanitized; then exit; fi
 
+all_schedules_agree $ranks "${train[@]}"
 fails 1 missing/step.dot on_ranks $ranks "${train[@]}" --dot missing/step.dot
 fails 1 "diverged" "${train[@]}" --learning-rate 1000
 

@@ -26,6 +26,9 @@ skip() {
 
 have_mpi() { ((${#launcher[@]} > 0)); }
 
+# A sanitized program is slow to start, above all under MPI.
+sanitized() { [[ -n ${SANITIZER_CFLAGS:-} ]]; }
+
 # The examples and benchmarks that need OpenBLAS are built together.
 need_blas() { [[ -x $top_builddir/examples/mlp ]] || skip "built without OpenBLAS"; }
 

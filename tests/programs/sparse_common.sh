@@ -3,9 +3,6 @@
 # shellcheck source=tests/programs/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-# A sanitized program is slow to start, above all under MPI.
-sanitized() { [[ -n ${SANITIZER_CFLAGS:-} ]]; }
-
 # A value from the last line, whose form this checks.
 result() { # NAME
     tail -n 1 stdout |

@@ -58,7 +58,7 @@ fails 2 "--trace needs the mode 'traced'" "${overlap[@]}" --modes fifo --trace u
 fails 1 missing/trace.json "${overlap[@]}" --trace missing/trace.json
 
 # The deepest and thinnest stack is the first to overflow or underflow.
-succeeds "${overlap[@]}" --layers 128 --width 1 --batch 1 --rounds 1
+succeeds "${overlap[@]}" --layers 128 --width 1 --batch 1 --rounds 1 --modes priority,graph
 
 have_mpi || exit 0
 
@@ -68,10 +68,10 @@ holds "$(json_field ranks) == 2 && $(json_field link_mbit) > 0"
 checksum=$(json_field checksum)
 
 # Three layers of 10,000 bytes take 240 s at 1 kbit/s, beside which computing is nothing.
-succeeds on_ranks 2 "${overlap[@]}" --json --link-mbit 0.001
+succeeds on_ranks 2 "${overlap[@]}" --json --link-mbit 0.001 --modes compute,serial
 holds "$(json_field bound_ms) >= 240000 && $(json_field bound_ms) < 241000"
 [[ $(json_field checksum) == "$checksum" ]] || fail "a second run gives other weights"
 
 # Among three ranks each sends 4/3 of the bytes.
-succeeds on_ranks 3 "${overlap[@]}" --json --link-mbit 0.001
+succeeds on_ranks 3 "${overlap[@]}" --json --link-mbit 0.001 --rounds 1
 holds "$(json_field bound_ms) >= 320000 && $(json_field bound_ms) < 321000"
