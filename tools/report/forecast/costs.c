@@ -188,7 +188,18 @@ skv_status measure_operations(const struct findings *findings, const struct call
 
 /* ---- Latency ---- */
 
-/* The median time from queueing a message to the arrival of its header, where its rank had no other
+/* A step adds up several latencies, so their rare long ones count, but not the longest tenth. */
+static double trimmed_mean(double *samples, size_t count)
+{
+    summarise(samples, count); /* sorts */
+    const size_t kept = count - (count + 8) / 10;
+    double sum = 0;
+    for (size_t i = 0; i < kept; i++)
+        sum += samples[i];
+    return sum / (double)kept;
+}
+
+/* The time from queueing a message to the arrival of its header, where its rank had no other
  * under way. Errors of the clocks cancel, since both directions count. */
 skv_status measure_latency(const struct trace *trace, double *latency)
 {
@@ -205,7 +216,7 @@ skv_status measure_latency(const struct trace *trace, double *latency)
             samples[count++] = receive->start - send->ready;
         busy_until[send->rank] = fmax(busy_until[send->rank], receive->end);
     }
-    *latency = count > 0 ? fmax(summarise(samples, count).median, 0) : NAN;
+    *latency = count > 0 ? fmax(trimmed_mean(samples, count), 0) : NAN;
     free(busy_until);
     free(samples);
     return has_memory ? SKV_OK : forecast_out_of_memory();
