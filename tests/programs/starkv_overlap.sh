@@ -42,6 +42,7 @@ STARKV_TRACE=fifo.json succeeds "${overlap[@]}" --json --modes fifo
 [[ $(json_field checksum) == "$checksum" ]] || fail "fifo alone gives other weights"
 are_null compute_ms bound_ms priority_ms graph_spread_ms serial_over_priority
 contains fifo.json '"backward 2"'
+grep -Eq '"schedule": ?"fifo"' fifo.json || fail "the trace names another schedule"
 ! grep -q '"compute"' fifo.json || fail "the trace has steps with no communication"
 
 succeeds "${overlap[@]}" --json --modes graph,priority,traced --rounds 1 --trace kept.json
