@@ -60,10 +60,14 @@ function stepBar(run, longest) {
         part.content = html(`span.${textPaintOn(part.paint)}`, formatDuration(part.time));
     const bar = stackedBar(parts, longest);
     bar.classList.add("step");
-    if (bound > 0)
-        bar.append(
-            html("span.bound", { style: `right: ${100 - (100 * bound) / longest}%` }, "bound"),
-        );
+    if (bound > 0) {
+        const percent = (100 * bound) / longest;
+        const style =
+            percent < 25
+                ? `left: ${percent}%; border-left: 2px solid`
+                : `right: ${100 - percent}%; border-right: 2px solid`;
+        bar.append(html("span.bound", { style }, "bound"));
+    }
     return bar;
 }
 

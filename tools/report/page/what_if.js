@@ -1,6 +1,6 @@
 // Sliders over the forecast's grid, with a chart along each of its two axes.
 
-const CHART = { width: 380, height: 220, left: 52, right: 362, top: 12, bottom: 194 };
+const CHART = { width: 316, height: 196, left: 52, right: 298, top: 12, bottom: 170 };
 const MOST_HEADROOM = 3; // above the chosen point; slower links leave the chart
 const USUAL_MBIT = 10000; // where the slider starts if the trace shows no rate
 const LEAST_TICK_DISTANCE = 68;
@@ -102,6 +102,7 @@ function nearestIndex(values, wanted) {
 
 function describeChange(predicted, measured) {
     const change = predicted / measured - 1;
+    if (Math.abs(change) < 0.01) return "about as measured";
     return `${formatShare(Math.abs(change))} ${change < 0 ? "shorter" : "longer"} than measured`;
 }
 
