@@ -224,6 +224,7 @@ skv_status skv_graph_clear_failure(skv_graph *graph)
     status = skv__plan_begin(&plan, __func__, graph->store, graph->parameter_count);
     for (size_t i = 0; status == SKV_OK && i < graph->parameter_count; i++) {
         struct skv__parameter *parameter = graph->parameters[i];
+        parameter->value->tensor->stamp = 0; /* the next run pulls over any mark */
         if (parameter->gradient_count == 0)
             continue;
         status = find_key(__func__, graph->store, parameter);

@@ -5,6 +5,7 @@ graph_tests = \
 	tests/graph/test_memory \
 	tests/graph/test_property \
 	tests/graph/test_schedule \
+	tests/graph/test_trace \
 	tests/graph/test_values
 
 if HAVE_CUNIT
@@ -22,11 +23,14 @@ tests_graph_test_property_SOURCES = \
 	tests/graph/reference.c \
 	tests/graph/test_property.c
 
+tests_graph_test_trace_SOURCES = tests/graph/test_trace.c tests/trace/recorded.c
+
 tests_graph_test_compile_LDADD = tests/graph/libnodes.la
 tests_graph_test_dot_LDADD = tests/graph/libnodes.la
 tests_graph_test_failures_LDADD = tests/graph/libnodes.la
 tests_graph_test_property_LDADD = tests/graph/libnodes.la
 tests_graph_test_schedule_LDADD = tests/graph/libnodes.la
+tests_graph_test_trace_LDADD = tests/graph/libnodes.la $(YAJL_LIBS)
 tests_graph_test_values_LDADD = tests/graph/libnodes.la
 
 # With its own copy of the library, whose allocations it can make fail.
