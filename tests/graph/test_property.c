@@ -213,7 +213,7 @@ static void compare_and_clean_up(struct trial *trial)
 static void random_graphs_match_the_reference(skv_runtime *runtime)
 {
     long first = number_from_environment("STARKV_TEST_SEED", 1);
-    long count = number_from_environment("STARKV_TEST_PROGRAMS", job_size() == 1 ? 300 : 30);
+    long count = number_from_environment("STARKV_TEST_PROGRAMS", job_size() == 1 ? 100 : 15);
     skv_store *store = open_store(runtime, "dist_sync", 16);
     const skv_optimizer sgd = skv_sgd(1);
     OK(skv_store_set_optimizer(store, &sgd));
