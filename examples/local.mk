@@ -8,6 +8,7 @@ examples_common_libcommon_la_SOURCES = \
 	examples/common/checksum.h \
 	examples/common/job.c \
 	examples/common/job.h \
+	examples/common/node.h \
 	examples/common/options.c \
 	examples/common/options.h \
 	examples/common/random.c \
@@ -17,14 +18,24 @@ examples_common_libcommon_la_SOURCES = \
 	examples/common/try.h
 
 if HAVE_BLAS
-noinst_PROGRAMS += examples/mlp
-examples_mlp_SOURCES = \
-	examples/fashion_mnist.c \
-	examples/fashion_mnist.h \
-	examples/idx.c \
-	examples/idx.h \
-	examples/mlp.c
-examples_mlp_LDADD = examples/common/libcommon.la libstarkv.la $(BLAS_LIBS) $(ZLIB_LIBS)
+# What the two dense examples share.
+noinst_LTLIBRARIES += examples/dense/libdense.la
+examples_dense_libdense_la_SOURCES = \
+	examples/dense/course.c \
+	examples/dense/course.h \
+	examples/dense/fashion_mnist.c \
+	examples/dense/fashion_mnist.h \
+	examples/dense/idx.c \
+	examples/dense/idx.h \
+	examples/dense/layers.c \
+	examples/dense/layers.h
+examples_dense_libdense_la_LIBADD = examples/common/libcommon.la libstarkv.la $(BLAS_LIBS) \
+	$(ZLIB_LIBS)
+
+noinst_PROGRAMS += examples/branched examples/mlp
+examples_branched_SOURCES = examples/branched.c examples/branched.h examples/branched_main.c
+examples_branched_LDADD = examples/dense/libdense.la
+examples_mlp_LDADD = examples/dense/libdense.la
 endif
 
 # What the two sparse examples share.
@@ -32,6 +43,8 @@ noinst_LTLIBRARIES += examples/sparse/libsparse.la
 examples_sparse_libsparse_la_SOURCES = \
 	examples/sparse/batch.c \
 	examples/sparse/batch.h \
+	examples/sparse/by_graph.c \
+	examples/sparse/by_hand.c \
 	examples/sparse/classes.c \
 	examples/sparse/classes.h \
 	examples/sparse/click_log.c \
@@ -51,6 +64,8 @@ examples_sparse_libsparse_la_SOURCES = \
 	examples/sparse/model.h \
 	examples/sparse/settings.c \
 	examples/sparse/settings.h \
+	examples/sparse/step.c \
+	examples/sparse/step.h \
 	examples/sparse/tables.c \
 	examples/sparse/tables.h \
 	examples/sparse/trainer.c \

@@ -53,7 +53,7 @@ struct skv__error *skv__task_call(struct skv__task *task, void **buffers, void *
 static void mark_outputs(struct skv__task *task, struct skv__error *failure)
 {
     if (failure)
-        skv__log_failure(task->runtime, failure, task->runtime);
+        skv__log_failure(task->runtime, failure, task->watch ? (void *)task->watch : task->runtime);
     for (size_t i = 0; i < task->distinct_count; i++)
         if (task->distinct[i].access & SKV_WRITE)
             skv__error_assign(&task->distinct[i].tensor->failure, failure);
@@ -77,8 +77,13 @@ void skv__task_conclude(struct skv__task *task, struct skv__error *failure)
 void skv__task_end(struct skv__task *task)
 {
     skv_runtime *runtime = task->runtime;
+    struct skv__watch *watch = task->watch;
     free_task(task);
     atomic_fetch_add(&runtime->activity, 1);
+    if (watch && watch->task_ended)
+        watch->task_ended(watch);
+    if (watch)
+        skv__counter_done(runtime, &watch->pending);
     skv__counter_done(runtime, &runtime->pending);
 }
 
@@ -189,9 +194,6 @@ static struct skv__task *allocate_task(skv_runtime *runtime, const skv_task *des
 skv_status skv__task_new(const char *call, skv_runtime *runtime, const skv_task *description,
                          struct skv__task **task)
 {
-    skv_status status = check_task(call, runtime, description);
-    if (status != SKV_OK)
-        return status;
     *task = allocate_task(runtime, description);
     if (!*task)
         return SKV__NO_MEMORY(call);
@@ -207,8 +209,11 @@ void skv__task_attach(struct skv__task *task, const skv_use *uses)
 {
     for (size_t i = 0; i < task->use_count; i++)
         task->distinct_of_use[i] = skv__uses_add(task->distinct, &task->distinct_count, uses[i]);
-    for (size_t i = 0; task->event && i < task->distinct_count; i++)
+    for (size_t i = 0; i < task->distinct_count; i++) {
         skv__history_queue(task->event, task->distinct[i]);
+        if (task->distinct[i].access & SKV_WRITE)
+            task->distinct[i].tensor->stamp = 0;
+    }
 }
 
 static bool set_buffers(const struct skv__task *task, struct starpu_task *node)
@@ -257,15 +262,18 @@ static void choose_workers(const skv_task *task, struct starpu_task *node)
         node->where = (task->function ? STARPU_CPU : 0) | (may_use_gpu ? STARPU_CUDA : 0);
 }
 
-skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
+skv_status skv__task_read(const char *call, const skv_runtime *runtime, const skv_task *given,
+                          skv_task *description)
 {
-    if (!runtime || !task)
-        return SKV__NULL_ARGUMENT(__func__, runtime ? "task" : "runtime");
-    skv_task description;
+    skv_status status = skv__sized_read(call, given, description, sizeof *description);
+    return status == SKV_OK ? check_task(call, runtime, description) : status;
+}
+
+skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_task *description,
+                            struct skv__watch *watch)
+{
     struct skv__task *submitted;
-    skv_status status = skv__sized_read(__func__, task, &description, sizeof description);
-    if (status == SKV_OK)
-        status = skv__task_new(__func__, runtime, &description, &submitted);
+    skv_status status = skv__task_new(call, runtime, description, &submitted);
     if (status != SKV_OK)
         return status;
 
@@ -275,19 +283,34 @@ skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
     node->callback_func = task_ended;
     node->callback_arg = submitted;
     node->priority = submitted->priority;
-    choose_workers(&description, node);
+    choose_workers(description, node);
 
+    submitted->watch = watch;
+    if (watch)
+        skv__counter_add(&watch->pending);
     pthread_mutex_lock(&runtime->submit_lock);
-    skv__task_attach(submitted, description.uses);
+    skv__task_attach(submitted, description->uses);
     if (!set_buffers(submitted, node))
-        status = SKV__NO_MEMORY(__func__);
+        status = SKV__NO_MEMORY(call);
     else if (starpu_task_submit(node) != 0)
-        status = SKV__FAIL(SKV_ERR_SYSTEM, "%s: StarPU has no worker for the task", __func__);
+        status = SKV__FAIL(SKV_ERR_SYSTEM, "%s: StarPU has no worker for the task", call);
     pthread_mutex_unlock(&runtime->submit_lock);
     if (status != SKV_OK) {
         node->destroy = 0;
         starpu_task_destroy(node);
+        submitted->watch = NULL;
+        if (watch)
+            skv__counter_done(runtime, &watch->pending);
         skv__task_end(submitted);
     }
     return status;
+}
+
+skv_status skv_submit(skv_runtime *runtime, const skv_task *task)
+{
+    if (!runtime || !task)
+        return SKV__NULL_ARGUMENT(__func__, runtime ? "task" : "runtime");
+    skv_task description;
+    skv_status status = skv__task_read(__func__, runtime, task, &description);
+    return status == SKV_OK ? skv__task_submit(__func__, runtime, &description, NULL) : status;
 }

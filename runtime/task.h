@@ -5,6 +5,14 @@
 #include "runtime/device/device.h"
 #include "runtime/error.h"
 #include "runtime/trace/event.h"
+#include "runtime/wait.h"
+
+/* The two halves of skv_submit(). The first checks the caller's task and copies it, but not what it
+ * points to. `watch` may be null, and hears nothing of a task that is refused. */
+skv_status skv__task_read(const char *call, const skv_runtime *runtime, const skv_task *given,
+                          skv_task *description);
+skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_task *description,
+                            struct skv__watch *watch);
 
 /* As skv_submit(), for the library's own tasks. The function runs inside work at `place`, on its
  * worker, and every tensor stays at its home. They are released when the work has ended, and its
@@ -15,6 +23,7 @@ skv_status skv__submit_at(skv_runtime *runtime, const skv_task *task, struct skv
 
 struct skv__task {
     skv_runtime *runtime;
+    struct skv__watch *watch;
     skv_task_function function;
     skv_cuda_function cuda_function;
     void *argument;
@@ -30,7 +39,7 @@ struct skv__task {
     size_t use_count;
 };
 
-/* Checks the description, and gives a task that is pending until skv__task_end(). */
+/* Gives a task that is pending until skv__task_end(). */
 skv_status skv__task_new(const char *call, skv_runtime *runtime, const skv_task *description,
                          struct skv__task **task);
 

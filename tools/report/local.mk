@@ -14,6 +14,7 @@ tools_report_libreader_la_SOURCES = \
 tools_report_libreader_la_LIBADD = $(YAJL_LIBS) $(ZLIB_LIBS) -lm
 
 tools_starkv_SOURCES += \
+	tools/report/command.c \
 	tools/report/json.c \
 	tools/report/json.h \
 	tools/report/path_summary.c \
@@ -28,6 +29,7 @@ tools_starkv_SOURCES += \
 
 findings_sources = \
 	tools/report/findings/analysis.h \
+	tools/report/findings/blame.c \
 	tools/report/findings/chain.c \
 	tools/report/findings/chain.h \
 	tools/report/findings/costs.c \
@@ -49,13 +51,18 @@ forecast_sources = \
 	tools/report/forecast/agenda.c \
 	tools/report/forecast/agenda.h \
 	tools/report/forecast/bound.c \
+	tools/report/forecast/builder.h \
+	tools/report/forecast/computation.c \
 	tools/report/forecast/costs.c \
 	tools/report/forecast/cycles.c \
 	tools/report/forecast/cycles.h \
+	tools/report/forecast/edges.c \
 	tools/report/forecast/forecast.c \
 	tools/report/forecast/model.c \
 	tools/report/forecast/model.h \
 	tools/report/forecast/simulation.c \
+	tools/report/forecast/simulation.h \
+	tools/report/forecast/stages.c \
 	tools/report/forecast/traffic.c
 tools_starkv_SOURCES += $(forecast_sources)
 

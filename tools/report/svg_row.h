@@ -14,8 +14,9 @@
 
 struct svg_row {
     const struct findings *findings;
-    const struct timeline *timeline;
+    struct timeline timeline;
     struct interval window;
+    bool *has_shown_key; /* for each of the trace's */
     struct cell {
         int paint;   /* 0 is none */
         int32_t bar; /* where neighbours of one paint are to be told apart; else 0 */

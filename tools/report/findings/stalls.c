@@ -1,20 +1,11 @@
-/* Stalls, and whose doing they are.
+/* Stalls: times in which a rank's computation stood still for the store.
  *
  * A rank is idle while none of its tasks runs and, unless tasks compute its gradients, its caller
- * is blocked in a wait. Each idle moment goes to one wait or task that the store was then holding
- * up: the first to be let go. So a wait for tasks is no stall in itself, and no time counts twice.
- *
- * The stall is then divided among the stretches of that waiter's chain of causes (chain.c). Where
- * the chain passes through another rank's computation, the phase is "waiting for a slower rank";
- * where that rank was itself held up, the chain goes on to what held it. Time that the chain spends
- * in the rank's own computation is no stall. The key is the one that the waiter needed. */
-#include "tools/report/findings/chain.h"
-
-#define SHORTEST_STALL 5.0 /* anything less is the cost of a call */
-
-enum {
-    MOST_STRETCHES = 64
-};
+ * is blocked in a wait. Each idle moment goes to one task or wait that was then held up: to one of
+ * the kind that computes the gradients if possible, and among those to the first that was let go.
+ * So a wait for tasks is no stall in itself, and no time counts twice. blame.c keeps the part that
+ * is the store's doing. */
+#include "tools/report/findings/analysis.h"
 
 /* A wait or a task, and when the store may have been holding it up. */
 struct hold {
@@ -24,131 +15,13 @@ struct hold {
 
 struct sweep {
     struct analysis *analysis;
-    int32_t rank;
-    struct timeset idle;
-    struct hold *holds; /* by end */
+    const struct rank_view *view;
+    struct timeset idle; /* and not yet claimed */
+    struct hold *holds;
     int32_t hold_count;
-    struct interval *unclaimed; /* a stack of the idle times before the current hold's end */
+    struct interval *passed; /* a stack of the unclaimed idle times before the current hold's end */
+    struct timeset held;
 };
-
-/* ---- Blame ---- */
-
-struct stretch {
-    double length;
-    enum phase phase;
-    int32_t rank;
-};
-
-static int32_t key_waited_for(const struct trace *trace, const struct event *waiter)
-{
-    const struct event *cause = event_at(trace, waiter->after);
-    return cause ? cause->key : NONE;
-}
-
-/* Divides the stall, whose start it moves past any computation of the rank's own. */
-static int divide(const struct analysis *analysis, struct stall *stall, struct stretch *stretches)
-{
-    const struct event *waiter = &analysis->trace->events[stall->waiter];
-    struct chain chain = chain_from(
-        analysis, waiter, waiter->category == CATEGORY_TASK ? waiter->start : waiter->end);
-    double reached = stall->when.end;
-    int count = 0;
-    struct path_segment segment;
-    for (int i = 1; reached > stall->when.start && chain_next(&chain, &segment); i++) {
-        const double start =
-            i == MOST_STRETCHES ? stall->when.start : fmax(segment.when.start, stall->when.start);
-        if (start >= reached)
-            continue;
-        if (segment.is_compute && segment.rank == stall->rank)
-            break;
-        if (stall->key == NONE && count == 0 && segment.event != NONE)
-            stall->key = analysis->trace->events[segment.event].key;
-        stretches[count++] = (struct stretch){
-            reached - start, segment.is_compute ? PHASE_SLOWER_RANK : segment.phase, segment.rank};
-        reached = start;
-    }
-    stall->when.start = reached;
-    return count;
-}
-
-static void name_culprit(struct stall *stall, const struct stretch *stretches, int count)
-{
-    for (int i = 0; i < count; i++)
-        stall->phases[stretches[i].phase] += stretches[i].length;
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        if (stall->phases[phase] > stall->phases[stall->phase])
-            stall->phase = phase;
-    double most = 0;
-    for (int i = 0; i < count; i++) {
-        double total = 0;
-        for (int j = i; j < count; j++)
-            if (stretches[j].phase == stall->phase && stretches[j].rank == stretches[i].rank)
-                total += stretches[j].length;
-        if (total > most) {
-            most = total;
-            stall->blamed_rank = stretches[i].rank;
-        }
-    }
-}
-
-static void add_blame(struct blame *blame, enum phase phase, double time)
-{
-    blame->phases[phase] += time;
-    blame->total += time;
-}
-
-/* From when a wait for all operations need not have lasted. The last push of a backward pass is the
- * one that the next forward pass would have waited for anyway. */
-static double needless_from(const struct analysis *analysis, const struct event *waiter)
-{
-    const struct event_list *operations = &analysis->ranks[waiter->rank].events[CATEGORY_OPERATION];
-    const int32_t count = count_started(operations, waiter->end);
-    return count > 0 && waits_for_all(analysis->trace, waiter) ? operations->items[count - 1]->end
-                                                               : INFINITY;
-}
-
-/* Adds what lies in the analysed steps to the totals. */
-static void charge(struct analysis *analysis, const struct stall *stall,
-                   const struct stretch *stretches, int count)
-{
-    struct findings *findings = analysis->findings;
-    const struct rank_view *view = &analysis->ranks[stall->rank];
-    const double needless = needless_from(analysis, &analysis->trace->events[stall->waiter]);
-    double end = stall->when.end;
-    for (int i = 0; i < count; end -= stretches[i++].length) {
-        const enum phase phase = stretches[i].phase;
-        const struct interval when = {end - stretches[i].length, end};
-        const double time = view->weight * timeset_within(&view->analysed, when);
-        add_blame(&findings->waiting, phase, time);
-        add_blame(&findings->ranks[stretches[i].rank].blamed, phase, time);
-        if (stall->key != NONE)
-            add_blame(&findings->keys[stall->key].blame, phase, time);
-        if (phase == PHASE_QUEUED || phase == PHASE_WIRE)
-            analysis->waiting_for_all +=
-                view->weight *
-                timeset_within(&view->analysed,
-                               (struct interval){fmax(when.start, needless), when.end});
-    }
-}
-
-static void add_stall(struct analysis *analysis, const struct event *waiter, struct interval when)
-{
-    if (length_of(when) < SHORTEST_STALL)
-        return;
-    struct stall stall = {.when = when,
-                          .rank = waiter->rank,
-                          .waiter = index_of(analysis->trace, waiter),
-                          .key = key_waited_for(analysis->trace, waiter)};
-    struct stretch stretches[MOST_STRETCHES];
-    const int count = divide(analysis, &stall, stretches);
-    if (length_of(stall.when) < SHORTEST_STALL)
-        return;
-    name_culprit(&stall, stretches, count);
-    charge(analysis, &stall, stretches, count);
-    analysis->findings->stalls[analysis->findings->stall_count++] = stall;
-}
-
-/* ---- Idle time, and who claims it ---- */
 
 static bool follows_task(const struct trace *trace, const struct event *operation)
 {
@@ -168,15 +41,14 @@ static bool computes_in_tasks(const struct trace *trace, const struct rank_view 
     return view->events[CATEGORY_TASK].count > 0 && lead >= 0;
 }
 
-static skv_status find_idle_time(struct sweep *sweep)
+static skv_status find_idle_time(struct sweep *sweep, bool in_tasks)
 {
-    const struct trace *trace = sweep->analysis->trace;
-    const struct rank_view *view = &sweep->analysis->ranks[sweep->rank];
+    const struct rank_view *view = sweep->view;
     const struct event_list *waits = &view->blocked_waits;
     struct timeset off_caller;
     TRY(timeset_create(&off_caller, (size_t)waits->count + 1));
-    if (computes_in_tasks(trace, view)) {
-        timeset_add(&off_caller, (struct interval){0, trace->end});
+    if (in_tasks) {
+        timeset_add(&off_caller, (struct interval){0, sweep->analysis->trace->end});
     } else {
         for (int32_t i = 0; i < waits->count; i++)
             timeset_add(&off_caller,
@@ -185,11 +57,6 @@ static skv_status find_idle_time(struct sweep *sweep)
     const skv_status status = timeset_subtract(&off_caller, &view->in_tasks, &sweep->idle);
     timeset_free(&off_caller);
     return status;
-}
-
-static bool is_let_go_by_store(const struct trace *trace, const struct event *waiter)
-{
-    return waiter->after != NONE && trace->events[waiter->after].category != CATEGORY_TASK;
 }
 
 /* Since when the task has had nothing to wait for but the store, or a worker. */
@@ -206,7 +73,23 @@ static double held_since(const struct trace *trace, const struct event *task)
     return fmin(since, task->ready);
 }
 
-static int compare_holds(const void *left, const void *right)
+static void list_holds(struct sweep *sweep, bool of_tasks)
+{
+    const struct trace *trace = sweep->analysis->trace;
+    const struct event_list *waiters =
+        of_tasks ? &sweep->view->events[CATEGORY_TASK] : &sweep->view->blocked_waits;
+    sweep->hold_count = 0;
+    for (int32_t i = 0; i < waiters->count; i++) {
+        const struct event *waiter = waiters->items[i];
+        if (of_tasks)
+            sweep->holds[sweep->hold_count++] =
+                (struct hold){waiter, {held_since(trace, waiter), waiter->start}};
+        else if (trace->events[waiter->after].category != CATEGORY_TASK)
+            sweep->holds[sweep->hold_count++] = (struct hold){waiter, {waiter->start, waiter->end}};
+    }
+}
+
+static int compare_ends(const void *left, const void *right)
 {
     const struct hold *a = left;
     const struct hold *b = right;
@@ -214,31 +97,9 @@ static int compare_holds(const void *left, const void *right)
                                       : ORDER(a->waiter, b->waiter);
 }
 
-static skv_status list_holds(struct sweep *sweep)
+static void claim_idle_time(struct sweep *sweep)
 {
-    const struct trace *trace = sweep->analysis->trace;
-    const struct rank_view *view = &sweep->analysis->ranks[sweep->rank];
-    const struct event_list *tasks = &view->events[CATEGORY_TASK];
-    TRY(ALLOCATE(sweep->holds, tasks->count + view->blocked_waits.count));
-    for (int32_t i = 0; i < tasks->count; i++) {
-        const struct event *task = tasks->items[i];
-        sweep->holds[sweep->hold_count++] =
-            (struct hold){task, {held_since(trace, task), task->start}};
-    }
-    for (int32_t i = 0; i < view->blocked_waits.count; i++) {
-        const struct event *wait = view->blocked_waits.items[i];
-        if (is_let_go_by_store(trace, wait))
-            sweep->holds[sweep->hold_count++] = (struct hold){wait, {wait->start, wait->end}};
-    }
-    qsort(sweep->holds, (size_t)sweep->hold_count, sizeof *sweep->holds, compare_holds);
-    return SKV_OK;
-}
-
-static skv_status sweep_rank(struct sweep *sweep)
-{
-    TRY(find_idle_time(sweep));
-    TRY(list_holds(sweep));
-    TRY(ALLOCATE(sweep->unclaimed, (size_t)sweep->idle.count + (size_t)sweep->hold_count));
+    qsort(sweep->holds, (size_t)sweep->hold_count, sizeof *sweep->holds, compare_ends);
     int32_t depth = 0;
     int32_t next = 0;
     double swept = 0;
@@ -246,22 +107,58 @@ static skv_status sweep_rank(struct sweep *sweep)
         const struct hold *hold = &sweep->holds[i];
         for (; next < sweep->idle.count; next++) {
             const struct interval idle = sweep->idle.parts[next].when;
-            const struct interval passed = {fmax(idle.start, swept),
-                                            fmin(idle.end, hold->when.end)};
-            if (length_of(passed) > 0)
-                sweep->unclaimed[depth++] = passed;
+            const struct interval part = {fmax(idle.start, swept), fmin(idle.end, hold->when.end)};
+            if (length_of(part) > 0)
+                sweep->passed[depth++] = part;
             if (idle.end > hold->when.end)
                 break;
         }
         swept = fmax(swept, hold->when.end);
-        while (depth > 0 && sweep->unclaimed[depth - 1].end > hold->when.start) {
-            struct interval *top = &sweep->unclaimed[depth - 1];
+        while (depth > 0 && sweep->passed[depth - 1].end > hold->when.start) {
+            struct interval *top = &sweep->passed[depth - 1];
             const struct interval claimed = {fmax(top->start, hold->when.start), top->end};
             add_stall(sweep->analysis, hold->waiter, claimed);
             top->end = claimed.start;
             depth -= top->end <= top->start;
         }
     }
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    return ORDER(((const struct hold *)left)->when.start, ((const struct hold *)right)->when.start);
+}
+
+static skv_status forget_claimed_time(struct sweep *sweep)
+{
+    qsort(sweep->holds, (size_t)sweep->hold_count, sizeof *sweep->holds, compare_starts);
+    TRY(timeset_create(&sweep->held, (size_t)sweep->hold_count));
+    for (int32_t i = 0; i < sweep->hold_count; i++)
+        timeset_add(&sweep->held, sweep->holds[i].when);
+    struct timeset idle = sweep->idle;
+    const skv_status status = timeset_subtract(&idle, &sweep->held, &sweep->idle);
+    timeset_free(&idle);
+    return status;
+}
+
+/* A task or a wait adds at most one idle time, and its hold cuts at most two in two. */
+static size_t most_stalls(const struct rank_view *view)
+{
+    return 1 + 3 * ((size_t)view->events[CATEGORY_TASK].count + (size_t)view->blocked_waits.count);
+}
+
+static skv_status sweep_rank(struct sweep *sweep)
+{
+    const struct rank_view *view = sweep->view;
+    const bool in_tasks = computes_in_tasks(sweep->analysis->trace, view);
+    TRY(ALLOCATE(sweep->holds, view->events[CATEGORY_TASK].count + view->blocked_waits.count));
+    TRY(ALLOCATE(sweep->passed, most_stalls(view)));
+    TRY(find_idle_time(sweep, in_tasks));
+    list_holds(sweep, in_tasks);
+    claim_idle_time(sweep);
+    TRY(forget_claimed_time(sweep));
+    list_holds(sweep, !in_tasks);
+    claim_idle_time(sweep);
     return SKV_OK;
 }
 
@@ -276,20 +173,19 @@ static int compare_stalls(const void *left, const void *right)
 skv_status find_stalls(struct analysis *analysis)
 {
     struct findings *findings = analysis->findings;
-    /* A task or a wait adds at most one idle time, and its hold cuts at most two in two. */
     size_t most = 0;
     for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++)
-        most += 1 + 3 * ((size_t)analysis->ranks[rank].events[CATEGORY_TASK].count +
-                         (size_t)analysis->ranks[rank].blocked_waits.count);
+        most += most_stalls(&analysis->ranks[rank]);
     TRY(ALLOCATE(findings->stalls, most));
 
     for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++) {
         const int32_t earlier = findings->stall_count;
-        struct sweep sweep = {.analysis = analysis, .rank = rank};
+        struct sweep sweep = {.analysis = analysis, .view = &analysis->ranks[rank]};
         const skv_status status = sweep_rank(&sweep);
         timeset_free(&sweep.idle);
         free(sweep.holds);
-        free(sweep.unclaimed);
+        free(sweep.passed);
+        timeset_free(&sweep.held);
         TRY(status);
         TRY(timeset_create(&analysis->ranks[rank].stalled,
                            (size_t)(findings->stall_count - earlier)));

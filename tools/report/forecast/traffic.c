@@ -20,9 +20,11 @@ enum {
     MOST_PIECES = 16
 };
 
+/* A row-sparse key is cut as in ops/slicing.c. */
 static int64_t slices_of(const struct exchange *exchange, int32_t ranks)
 {
-    return exchange->slices > 0 ? exchange->slices : ranks;
+    const int64_t per_rank = ranks <= 2 ? 4 : ranks <= 4 ? 2 : 1;
+    return exchange->slices > 0 ? exchange->slices : per_rank * ranks;
 }
 
 /* What the busiest link carries in one placement. `steps` has room for one more than the ranks. */
@@ -90,7 +92,7 @@ static struct traffic traffic_of(const struct step_model *model, const struct ex
         .serving = serving,
         .reply = exchange->reply_bytes * byte_time * unevenness,
         .least_request = exchange->request_bytes * byte_time * crowding,
-        .least_serving = serving * crowding,
+        .least_serving = serving * crowding / fmin(model->workers, most_owned),
         .least_reply = exchange->reply_bytes * byte_time * crowding,
         .latency = ranks > 1 ? setting.latency : 0,
     };
@@ -110,11 +112,11 @@ skv_status plan_traffic(const struct step_model *model, struct setting setting,
     for (int32_t i = 0; i < model->node_count; i++)
         mean += mean_load(&model->nodes[i], setting.ranks);
 
-    const double unevenness = mean > 0 ? fmax(busiest / mean, 1) : 1;
+    const double unevenness = fmax(ratio(busiest, mean), 1);
     *link_total = mean * unevenness * setting.byte_time;
     for (int32_t i = 0; i < model->node_count; i++) {
         const struct node *node = &model->nodes[i];
-        const double share = mean > 0 ? mean_load(node, setting.ranks) / mean : 0;
+        const double share = ratio(mean_load(node, setting.ranks), mean);
         if (node->kind == NODE_EXCHANGE)
             traffic[i] = traffic_of(model, &node->exchange, setting, unevenness, share);
     }

@@ -38,7 +38,9 @@ const view = {
 
     showTypical() {
         const [{ summary, origin }] = this.runs;
-        const step = Math.max(...this.runs.map((run) => run.summary.typical_end - run.summary.typical_start));
+        const step = Math.max(
+            ...this.runs.map((run) => run.summary.typical_end - run.summary.typical_start),
+        );
         const start = summary.typical_start - origin;
         this.show(start - 0.06 * step, start + 1.3 * step);
     },
@@ -61,8 +63,7 @@ const view = {
     panByStep(direction) {
         const [run] = this.runs;
         const lane = run.lanes.find(({ kind }) => kind === LANE.steps);
-        if (!lane)
-            return this.pan(direction * this.length);
+        if (!lane) return this.pan(direction * this.length);
         const { start, end } = run.bars;
         const next = firstAbove(start, this.start + run.origin, lane.first, lane.end);
         const step = clamp(direction > 0 ? next : next - 1, lane.first, lane.end - 1);
@@ -75,19 +76,22 @@ const view = {
         this.redraw();
     },
 
-    // Selects a bar and brings it into view. The zoom changes only if the bar would not show.
-    reveal(run, bar, from = run.bars.start[bar]) {
-        const [start, end] = [from - run.origin, run.bars.end[bar] - run.origin];
-        const length = clamp(this.length, 1.5 * (end - start), Math.max(400 * (end - start), 1000));
-        if (length !== this.length || start < this.start || end > this.end)
-            this.show((start + end - length) / 2, (start + end + length) / 2);
+    mark(run, bar) {
         this.panes.find((pane) => pane.run === run).revealLane(run.laneOfBar(bar));
         this.select({ run, bar });
     },
 
+    // Selects a bar and brings it into view. The zoom changes only if the bar would not show.
+    reveal(run, bar) {
+        const [start, end] = [run.bars.start[bar] - run.origin, run.bars.end[bar] - run.origin];
+        const length = clamp(this.length, 1.5 * (end - start), Math.max(400 * (end - start), 1000));
+        if (length !== this.length || start < this.start || end > this.end)
+            this.show((start + end - length) / 2, (start + end + length) / 2);
+        this.mark(run, bar);
+    },
+
     redraw() {
-        if (!this.isDrawPending)
-            requestAnimationFrame(() => this.draw());
+        if (!this.isDrawPending) requestAnimationFrame(() => this.draw());
         this.isDrawPending = true;
     },
 
@@ -95,7 +99,8 @@ const view = {
         this.isDrawPending = false;
         this.panes.forEach((pane) => pane.draw());
         const resolution = this.length / 1000;
-        byId("range").textContent = `${formatDuration(this.length)} from ${formatMoment(this.start, resolution)}`;
+        byId("range").textContent =
+            `${formatDuration(this.length)} from ${formatMoment(this.start, resolution)}`;
         Object.assign(byId("range").dataset, { start: this.start, end: this.end });
     },
 };
@@ -106,11 +111,13 @@ function scrollToTimeline() {
 
 // A message is shown with the time that it was queued.
 function jumpToBar(run, bar) {
-    if (bar === NONE)
-        return;
+    if (bar === NONE) return;
     const isMessage = run.laneOfBar(bar).track === TRACK.send;
+    const start = isMessage ? run.events.ready[run.bars.item[bar]] : run.bars.start[bar];
+    const margin = Math.max(run.bars.end[bar] - start, SHORTEST_VIEW) / 2;
     setQuery("");
-    view.reveal(run, bar, isMessage ? run.events.ready[run.bars.item[bar]] : undefined);
+    view.show(start - margin - run.origin, run.bars.end[bar] + margin - run.origin);
+    view.mark(run, bar);
     view.panes.find((pane) => pane.run === run).scroller.focus({ preventScroll: true });
     scrollToTimeline();
 }
@@ -118,8 +125,8 @@ function jumpToBar(run, bar) {
 function selectNeighbouringStall(run, direction) {
     const { selected } = view;
     const isOnStall = selected?.run === run && run.laneOfBar(selected.bar).kind === LANE.stalls;
-    const stall = isOnStall ? run.bars.item[selected.bar] + direction
+    const stall = isOnStall
+        ? run.bars.item[selected.bar] + direction
         : firstAbove(run.stalls.start, view.start + run.origin) - (direction < 0 ? 1 : 0);
-    if (stall >= 0 && stall < run.stalls.length)
-        view.reveal(run, run.barOfStall[stall]);
+    if (stall >= 0 && stall < run.stalls.length) view.reveal(run, run.barOfStall[stall]);
 }
