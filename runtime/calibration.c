@@ -41,11 +41,11 @@ static bool open_shared(struct skv__calibration *folder, const char *parent, con
     return true;
 }
 
-skv_status skv__calibration_open(struct skv__calibration *folder)
+skv_status skv__calibration_open(struct skv__calibration *folder, bool may_share)
 {
     *folder = (struct skv__calibration){.creator = getpid(), .lock = -1};
-    if (open_shared(folder, getenv("STARPU_PERF_MODEL_DIR"), "") ||
-        open_shared(folder, getenv("STARPU_HOME"), "/.starpu/sampling"))
+    if (may_share && (open_shared(folder, getenv("STARPU_PERF_MODEL_DIR"), "") ||
+                      open_shared(folder, getenv("STARPU_HOME"), "/.starpu/sampling")))
         return SKV_OK;
 
     const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm", "/var/tmp"};
@@ -56,8 +56,10 @@ skv_status skv__calibration_open(struct skv__calibration *folder)
         folder->is_private = mkdtemp(folder->path) != NULL;
     }
     if (!folder->is_private)
-        return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: StarPU needs a writable folder, and "
-                                         "there is none; set TMPDIR or STARPU_HOME to one");
+        return SKV__FAIL(SKV_ERR_SYSTEM,
+                         "skv_runtime_create: StarPU needs a writable folder, and "
+                         "there is none; set TMPDIR%s to one",
+                         may_share ? " or STARPU_HOME" : "");
     return SKV_OK;
 }
 

@@ -16,7 +16,7 @@ struct skv__calibration {
     int lock;      /* a descriptor that keeps other processes out of a shared folder, or -1 */
 };
 
-skv_status skv__calibration_open(struct skv__calibration *folder);
+skv_status skv__calibration_open(struct skv__calibration *folder, bool may_share);
 
 /* Once StarPU has started. */
 void skv__calibration_unlock(struct skv__calibration *folder);

@@ -35,6 +35,8 @@ void skv__hold_request(struct skv__hold *hold)
 {
     skv_tensor *tensor = hold->use.tensor;
     skv_access access = hold->use.access;
+    if (tensor->device && hold->of_operation && !hold->of_stream)
+        skv__own_work_add(&tensor->own_work, access);
     if (is_counted(hold)) {
         atomic_fetch_add(&tensor->read_holds, 1);
         if (tensor->lingering_reads >= MOST_LINGERING_READS) {

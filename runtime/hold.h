@@ -13,6 +13,7 @@ struct skv__hold {
     void (*granted)(struct skv__hold *hold);
     void *context;
     bool of_operation; /* and not of a wait */
+    bool of_stream;    /* stands for the caller's work on a CUDA stream */
     bool serial;       /* the grant is passed on only while some thread waits */
     STAILQ_ENTRY(skv__hold) parked;
 };

@@ -1,6 +1,9 @@
 libcore_la_SOURCES += \
 	runtime/buffer.c \
 	runtime/buffer.h \
+	runtime/build.c \
+	runtime/bus_files.c \
+	runtime/bus_files.h \
 	runtime/calibration.c \
 	runtime/calibration.h \
 	runtime/deferred.c \
@@ -11,9 +14,13 @@ libcore_la_SOURCES += \
 	runtime/device/device.c \
 	runtime/device/device.h \
 	runtime/device/driver.h \
+	runtime/device/locality.c \
+	runtime/device/locality.h \
 	runtime/device/memory.c \
 	runtime/device/memory.h \
 	runtime/device/move.c \
+	runtime/device/streams.c \
+	runtime/device/streams.h \
 	runtime/device/work.c \
 	runtime/device/work.h \
 	runtime/dtype.c \
@@ -80,9 +87,7 @@ libcore_la_SOURCES += \
 	runtime/workers.h
 
 if HAVE_CUDA
-libcore_la_SOURCES += \
-	runtime/device/cuda_driver.c \
-	runtime/device/cuda_driver.h
+libcore_la_SOURCES += runtime/device/cuda_driver.c
 endif
 
 if HAVE_OPENCL

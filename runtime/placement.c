@@ -78,6 +78,7 @@ skv_status skv__placement_divide(struct skv__placement *placement, const struct 
     int end = (int)(units * (position + 1) / competitors);
     placement->cores = SKV__MAX(end - first, 1);
 
+    placement->binds = narrow;
     int failed = 0;
     if (narrow) {
         hwloc_bitmap_zero(placement->share);

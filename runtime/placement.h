@@ -7,6 +7,10 @@
 #include <hwloc.h>
 #include <pthread.h>
 
+/* The first learns about processors by running on each, also outside the CPU set. The others start
+ * devices' drivers. */
+#define SKV__INTRUSIVE_HWLOC_COMPONENTS "-x86,-opencl,-cuda,-nvml,-rsmi,-levelzero,-gl"
+
 /* What ranks tell each other. Processors past the first 4096 are not divided among ranks. */
 struct skv__seat {
     char host[128];
@@ -19,6 +23,7 @@ struct skv__placement {
     hwloc_bitmap_t share;      /* at first the whole set */
     int cores;                 /* in this rank's part of the set; at least 1 */
     char *text;                /* `share`, as "0-3" */
+    bool binds;                /* threads are to stay near their data */
     int gpu_ranks;             /* that see the same GPUs, */
     int gpu_position;          /* and this rank's number among them */
 };

@@ -1,6 +1,4 @@
 /* Starting and stopping the runtime. */
-#include "config.h"
-
 #include "runtime/runtime.h"
 
 #include "runtime/service.h"
@@ -13,11 +11,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-
-const char *skv_version(void)
-{
-    return PACKAGE_VERSION;
-}
 
 static skv_status take_seat(skv_runtime *runtime, const skv_runtime_options *settings)
 {
@@ -121,6 +114,7 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
         skv_tensor_destroy(LIST_FIRST(&runtime->tensors));
     skv__counter_wait(__func__, runtime, &runtime->jobs, 0);
     skv__error_keep_first(&failure, skv__trace_finish(__func__, runtime));
+    skv__poller_stop(runtime);
     skv__service_stop(runtime);
     skv__workers_stop();
     if (runtime->transport)
@@ -139,6 +133,14 @@ skv_status skv_runtime_set_schedule(skv_runtime *runtime, skv_schedule schedule)
     return status;
 }
 
+/* Of those that have processors in the CPU set. */
+static int count_objects(const skv_runtime *runtime, hwloc_obj_type_t type)
+{
+    hwloc_topology_t topology = runtime->placement.topology;
+    return hwloc_get_nbobjs_inside_cpuset_by_type(
+        topology, hwloc_topology_get_topology_cpuset(topology), type);
+}
+
 skv_status skv_runtime_describe(skv_runtime *runtime, skv_runtime_info *info)
 {
     if (!runtime)
@@ -151,6 +153,11 @@ skv_status skv_runtime_describe(skv_runtime *runtime, skv_runtime_info *info)
         .timeout_seconds = runtime->timeout,
         .starpu_policy = skv__policy_name(),
         .cpus = runtime->placement.text,
+        .packages = count_objects(runtime, HWLOC_OBJ_PACKAGE),
+        .numa_nodes = count_objects(runtime, HWLOC_OBJ_NUMANODE),
+        .cores = count_objects(runtime, HWLOC_OBJ_CORE),
+        .hardware_threads = count_objects(runtime, HWLOC_OBJ_PU),
+        .memory_nodes = starpu_memory_nodes_get_count(),
     };
     if (runtime->transport)
         skv__transport_describe(runtime->transport, &ours);

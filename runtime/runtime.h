@@ -1,7 +1,7 @@
 /* The runtime's state.
  *
  * Lock order: trace_lock, submit_lock or the transport's channel_lock, a back end's lock, `lock`,
- * the transport's `lock`, the pool's lock or the recorder's. */
+ * the transport's `lock`, the pool's lock, the recorder's or the poller's. */
 #ifndef SKV_RUNTIME_RUNTIME_H
 #define SKV_RUNTIME_RUNTIME_H
 
@@ -18,6 +18,7 @@
 #define SKV__LOGGED_FAILURES 256
 
 struct skv__hold;
+struct skv__poller;
 struct skv__service;
 struct skv__trace;
 struct skv__transport;
@@ -33,8 +34,9 @@ struct skv_runtime {
     int ranks;
     double timeout;
     _Atomic skv_schedule schedule;
-    struct skv__transport *transport; /* null for a single rank */
-    struct skv__service *service;     /* null until it is needed */
+    struct skv__transport *transport;   /* null for a single rank */
+    struct skv__service *service;       /* null until it is needed */
+    struct skv__poller *_Atomic poller; /* likewise */
     struct skv__placement placement;
     struct skv__pool pool;
 

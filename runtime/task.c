@@ -207,8 +207,12 @@ void skv__task_attach(struct skv__task *task, const skv_use *uses)
 {
     for (size_t i = 0; i < task->use_count; i++)
         task->distinct_of_use[i] = skv__uses_add(task->distinct, &task->distinct_count, uses[i]);
-    for (size_t i = 0; task->event && i < task->distinct_count; i++)
-        skv__history_queue(task->event, task->distinct[i]);
+    for (size_t i = 0; i < task->distinct_count; i++) {
+        skv_use use = task->distinct[i];
+        skv__history_queue(task->event, use);
+        if (use.tensor->device)
+            skv__own_work_add(&use.tensor->own_work, use.access);
+    }
 }
 
 static bool set_buffers(const struct skv__task *task, struct starpu_task *node)

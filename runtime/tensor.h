@@ -2,6 +2,7 @@
 #define SKV_RUNTIME_TENSOR_H
 
 #include "runtime/device/memory.h"
+#include "runtime/device/streams.h"
 #include "runtime/hold.h"
 #include "runtime/shape.h"
 #include "runtime/trace/history.h"
@@ -29,6 +30,7 @@ struct skv_tensor {
     atomic_size_t lingering_reads; /* released since there last were none */
 
     struct skv__history history;
+    struct skv__own_work own_work; /* on a device */
 
     /* skv_test_read() keeps at most one hold pending. */
     struct skv__hold probe;
@@ -64,6 +66,9 @@ size_t skv__tensor_bytes(const skv_tensor *tensor);
 /* Leaves added rows undefined. False, and no change, without memory. Needs write access. Inside
  * work, moving a device's rows to larger arrays is a part of that work. */
 bool skv__sparse_set_count(skv_tensor *tensor, int64_t count);
+
+/* skv_wait_read(), or for SKV_READ_WRITE skv_wait_write(), under the name `call`. */
+skv_status skv__tensor_wait(const char *call, skv_tensor *tensor, skv_access access);
 
 /* Waits for all earlier work on the tensor, and leaves its mark alone. */
 void skv__tensor_drain(skv_tensor *tensor);

@@ -59,7 +59,7 @@ void skv__tensor_drain(skv_tensor *tensor)
     skv__counter_wait(NULL, tensor->runtime, &tensor->probing, 0);
 }
 
-static skv_status wait_and_report(const char *call, skv_tensor *tensor, skv_access access)
+skv_status skv__tensor_wait(const char *call, skv_tensor *tensor, skv_access access)
 {
     skv_status status = skv__check_tensor_wait(call, tensor);
     if (status != SKV_OK)
@@ -70,12 +70,12 @@ static skv_status wait_and_report(const char *call, skv_tensor *tensor, skv_acce
 
 skv_status skv_wait_read(skv_tensor *tensor)
 {
-    return wait_and_report(__func__, tensor, SKV_READ);
+    return skv__tensor_wait(__func__, tensor, SKV_READ);
 }
 
 skv_status skv_wait_write(skv_tensor *tensor)
 {
-    return wait_and_report(__func__, tensor, SKV_READ_WRITE);
+    return skv__tensor_wait(__func__, tensor, SKV_READ_WRITE);
 }
 
 static void probe_granted(struct skv__hold *hold)
@@ -118,7 +118,7 @@ static skv_status test(const char *call, skv_tensor *tensor, skv_access access, 
         return status;
     *ready = access == SKV_READ ? is_readable(tensor) : is_writable(tensor);
     if (*ready)
-        return wait_and_report(call, tensor, access);
+        return skv__tensor_wait(call, tensor, access);
     skv__unpark_holds(tensor->runtime);
     return SKV_OK;
 }

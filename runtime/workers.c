@@ -1,8 +1,10 @@
 #include "runtime/workers.h"
 
+#include "runtime/bus_files.h"
 #include "runtime/calibration.h"
 #include "runtime/device/choice.h"
 #include "runtime/device/device.h"
+#include "runtime/device/locality.h"
 #include "runtime/error.h"
 #include "runtime/guest.h"
 #include "runtime/policy.h"
@@ -96,16 +98,32 @@ static void bind_worker(void *placement)
 static const char *const submission_limits[] = {"STARPU_LIMIT_MAX_SUBMITTED_TASKS",
                                                 "STARPU_LIMIT_MIN_SUBMITTED_TASKS"};
 
-static skv_status init_starpu(struct skv__visit *visit, struct starpu_conf *conf)
+/* Where StarPU sees devices it must not measure, and our files must not replace the user's. */
+static skv_status prepare_calibration(struct skv__visit *visit, struct starpu_conf *conf,
+                                      const int *visible)
 {
-    skv_status status = skv__calibration_open(&calibration);
+    bool sees_devices = visible[SKV_DEVICE_CUDA] + visible[SKV_DEVICE_OPENCL] > 0;
+    skv_status status = skv__calibration_open(&calibration, !sees_devices);
+    if (status != SKV_OK || !sees_devices)
+        return status;
+    conf->bus_calibrate = 0;
+    status = skv__bus_files_write(calibration.path, visit, visible[SKV_DEVICE_CUDA],
+                                  visible[SKV_DEVICE_OPENCL]);
+    if (status != SKV_OK)
+        skv__calibration_close(&calibration);
+    return status;
+}
+
+static skv_status init_starpu(struct skv__visit *visit, struct starpu_conf *conf,
+                              const int *visible)
+{
+    skv__visit_default(visit, "HWLOC_COMPONENTS", SKV__INTRUSIVE_HWLOC_COMPONENTS);
+    skv_status status = prepare_calibration(visit, conf, visible);
     if (status != SKV_OK)
         return status;
     skv__visit_set(visit, "STARPU_PERF_MODEL_DIR", calibration.path);
     /* StarPU 1.3 ignores the CPU set, and puts the first worker of every rank on core 0. */
     skv__visit_set(visit, "STARPU_WORKERS_NOBIND", "1");
-    /* The first runs on every processor, and the others start devices' drivers. */
-    skv__visit_default(visit, "HWLOC_COMPONENTS", "-x86,-opencl,-cuda,-nvml,-rsmi,-levelzero,-gl");
     skv__visit_default(visit, "STARPU_SILENT", "1");
     for (size_t i = 0; i < SKV__COUNT(submission_limits); i++)
         skv__visit_set(visit, submission_limits[i], NULL);
@@ -131,7 +149,7 @@ static skv_status start_starpu(const skv_runtime_options *options,
     if (status == SKV_OK)
         status = skv__choice_apply(choice, placement, &visit, &conf, visible);
     if (status == SKV_OK)
-        status = init_starpu(&visit, &conf);
+        status = init_starpu(&visit, &conf, visible);
     skv__visit_leave(&visit);
     if (status == SKV_OK)
         starpu_execute_on_each_worker(bind_worker, (void *)placement, STARPU_CPU);
@@ -187,9 +205,12 @@ skv_status skv__workers_start(const skv_runtime_options *options,
     if (status != SKV_OK)
         return status;
     pthread_mutex_lock(&start_lock);
-    status = starpu_is_initialized() ? adopt_starpu() : start_starpu(options, &choice, placement);
+    bool adopts = starpu_is_initialized();
+    status = adopts ? adopt_starpu() : start_starpu(options, &choice, placement);
     if (status == SKV_OK)
         status = start_devices(&choice, placement);
+    if (status == SKV_OK && !adopts)
+        skv__devices_bind_workers(placement);
     pthread_mutex_unlock(&start_lock);
     return status;
 }

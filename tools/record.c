@@ -13,6 +13,10 @@ static void begin_field(struct record *record, const char *name)
     if (record->json) {
         json_quote(stdout, name);
         fputs(": ", stdout);
+    } else if (record->list) {
+        char full_name[128];
+        snprintf(full_name, sizeof full_name, "%s.%d.%s", record->list, record->items - 1, name);
+        printf("%-21s ", full_name);
     } else {
         printf("%-21s ", name);
     }
@@ -52,6 +56,34 @@ void record_number(struct record *record, const char *name, double value)
         printf("%.3f", value);
     else
         fputs(record->json ? "null" : "none", stdout);
+}
+
+void record_begin_list(struct record *record, const char *name)
+{
+    if (record->json) {
+        begin_field(record, name);
+        putchar('[');
+    }
+    record->list = name;
+    record->items = 0;
+}
+
+void record_next_item(struct record *record)
+{
+    if (record->json) {
+        fputs(record->items > 0 ? "}, {" : "{", stdout);
+        record->fields = 0;
+    }
+    record->items++;
+}
+
+void record_end_list(struct record *record)
+{
+    if (record->json) {
+        fputs(record->items > 0 ? "}]" : "]", stdout);
+        record->fields++;
+    }
+    record->list = NULL;
 }
 
 void record_times(struct record *record, const char *name, struct summary times)

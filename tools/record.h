@@ -16,6 +16,8 @@
 struct record {
     bool json;
     int fields;
+    const char *list; /* that is open, */
+    int items;        /* and how many items it has so far */
 };
 
 struct record record_begin(bool json);
@@ -26,6 +28,11 @@ void record_integer(struct record *record, const char *name, int64_t value);
 
 /* A value that is not finite stands for "none", which is null in JSON. */
 void record_number(struct record *record, const char *name, double value);
+
+/* A list of records, which do not nest. As text, a field of one is named LIST.INDEX.FIELD. */
+void record_begin_list(struct record *record, const char *name);
+void record_next_item(struct record *record);
+void record_end_list(struct record *record);
 
 /* Two fields: NAME_ms and NAME_spread_ms. */
 void record_times(struct record *record, const char *name, struct summary times);

@@ -31,6 +31,8 @@ typedef struct skv_device_info {
     uint64_t bytes_from_host;
     uint64_t bytes_to_host;
     uint64_t bytes_from_peers;
+    const char *worker_cpus; /* where its worker may run; empty unless StarKV started StarPU */
+    int64_t distance; /* levels of the topology from this rank's CPUs: 0 if near, or unknown */
 } skv_device_info;
 
 /* 0 for a null runtime. */
@@ -55,11 +57,12 @@ SKV_API skv_status skv_tensor_wrap_cuda(skv_runtime *runtime, void *data, skv_dt
 /* SKV_HOST also for a null tensor. */
 SKV_API int skv_tensor_device(const skv_tensor *tensor);
 
-/* memcpy() between host memory and the memory of tensors, wherever they are. It has ended when it
- * returns, and is not ordered with other work: wait for the tensors first, or call it in a task. */
+/* memmove() between host memory, the memory of tensors, and that of the runtime's CUDA devices. It
+ * has ended when it returns, and is not ordered with other work: wait for the tensors first, or
+ * call it in a task. */
 SKV_API skv_status skv_copy(void *to, const void *from, size_t bytes);
 
-/* ---- The caller's CUDA streams; `stream` is a cudaStream_t ----
+/* ---- The caller's CUDA streams; `stream` is a cudaStream_t of the tensor's device ----
  *
  *     skv_cuda_acquire(gradient, SKV_WRITE, stream);
  *     backward<<<..., stream>>>(...);
@@ -70,10 +73,13 @@ SKV_API skv_status skv_copy(void *to, const void *from, size_t bytes);
 
 /* What is queued on the stream from now on may use the tensor. Blocks as skv_wait_read() or
  * skv_wait_write() does for StarKV's own work on it, and reports as they do. For what earlier
- * releases left running, the stream waits by an event and the caller does not. */
+ * releases left running, the stream waits by an event; the caller waits too only if StarKV has had
+ * work on the tensor since the last acquire, or after any skv_tensor_handle(). */
 SKV_API skv_status skv_cuda_acquire(skv_tensor *tensor, skv_access access, void *stream);
 
-/* Later work on the tensor waits, by an event, for what is on the stream now. Does not block. */
+/* Later work on the tensor waits, by an event, for what is on the stream now. Does not block. If
+ * that work fails, or takes longer than the runtime's time-out, the next wait reports it and a
+ * written tensor is marked. */
 SKV_API skv_status skv_cuda_release(skv_tensor *tensor, skv_access access, void *stream);
 
 #endif

@@ -75,9 +75,34 @@ typedef struct skv_runtime_info {
     uint64_t messages_sent;
     uint64_t packets_sent; /* small messages for one rank share a packet */
     uint64_t window_bytes; /* the most unconfirmed bytes now allowed towards any one rank */
+    /* In the process's CPU set. */
+    int packages;
+    int numa_nodes;
+    int cores;
+    int hardware_threads;
+    int64_t memory_nodes; /* StarPU's: the host's, and one for each device */
 } skv_runtime_info;
 
 /* Fills `info`, whose `size` the caller has set. */
 SKV_API skv_status skv_runtime_describe(skv_runtime *runtime, skv_runtime_info *info);
+
+/* The text is static. */
+typedef struct skv_build_info {
+    size_t size;
+    const char *starpu_version;
+    /* That StarPU's limits. */
+    int most_cpu_workers;
+    int most_memory_nodes;
+    int most_cuda_devices;
+    int most_opencl_devices;
+    /* Each is null if the library has it. */
+    const char *why_no_mpi;
+    const char *why_no_cuda;
+    const char *why_no_nccl;
+    const char *why_no_opencl;
+} skv_build_info;
+
+/* Fills `info`, whose `size` the caller has set. */
+SKV_API skv_status skv_build_describe(skv_build_info *info);
 
 #endif

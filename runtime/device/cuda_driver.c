@@ -1,14 +1,14 @@
 /* The CUDA driver. StarPU's workers have enabled peer access wherever it is possible. */
-#include "runtime/device/cuda_driver.h"
-
 #include "runtime/device/driver.h"
+
 #include "runtime/util.h"
 
+#include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <starpu.h>
 #include <stdio.h>
 
-const char *skv__cuda_problem(cudaError_t status)
+static const char *problem(cudaError_t status)
 {
     if (status == cudaSuccess)
         return NULL;
@@ -19,7 +19,7 @@ const char *skv__cuda_problem(cudaError_t status)
 static int count_devices(const char **why_none)
 {
     int count = 0;
-    const char *why = skv__cuda_problem(cudaGetDeviceCount(&count));
+    const char *why = problem(cudaGetDeviceCount(&count));
     *why_none = why ? why : "no CUDA device is visible";
     return why ? 0 : SKV__MIN(count, STARPU_MAXCUDADEVS);
 }
@@ -27,7 +27,7 @@ static int count_devices(const char **why_none)
 static const char *describe(struct skv__device *device)
 {
     struct cudaDeviceProp properties;
-    const char *why = skv__cuda_problem(cudaGetDeviceProperties(&properties, device->ordinal));
+    const char *why = problem(cudaGetDeviceProperties(&properties, device->ordinal));
     if (why)
         return why;
     snprintf(device->name, sizeof device->name, "%.*s", (int)sizeof device->name - 1,
@@ -62,26 +62,26 @@ static bool is_in_use(int ordinal)
     return ordinal != 0 || !get_current_context || get_current_context(&context) != 0 || context;
 }
 
-const char *skv__cuda_enter(struct skv__device *device, int *before)
+static const char *enter(struct skv__device *device, int *before)
 {
     int current;
-    if (*before == SKV__NO_DEVICE_ENTERED && !skv__cuda_problem(cudaGetDevice(&current)))
+    if (*before == SKV__NO_DEVICE_ENTERED && !problem(cudaGetDevice(&current)))
         *before = is_in_use(current) ? current : device->ordinal;
-    return skv__cuda_problem(cudaSetDevice(device->ordinal));
+    return problem(cudaSetDevice(device->ordinal));
 }
 
-void skv__cuda_leave(int before)
+static void leave(int before)
 {
     if (before != SKV__NO_DEVICE_ENTERED)
-        skv__cuda_problem(cudaSetDevice(before));
+        problem(cudaSetDevice(before));
 }
 
 /* Runs one of the four functions below with the block's device current. */
 static bool on_its_device(struct skv__block *block, cudaError_t (*action)(struct skv__block *))
 {
     int before = SKV__NO_DEVICE_ENTERED;
-    bool done = !skv__cuda_enter(block->device, &before) && !skv__cuda_problem(action(block));
-    skv__cuda_leave(before);
+    bool done = !enter(block->device, &before) && !problem(action(block));
+    leave(before);
     return done;
 }
 
@@ -137,42 +137,78 @@ static const char *open_stream(struct skv__device *device, void **stream)
     cudaStream_t opened = NULL;
     cudaError_t status = cudaStreamCreateWithFlags(&opened, cudaStreamNonBlocking);
     *stream = opened;
-    return skv__cuda_problem(status);
+    return problem(status);
 }
 
-static void close_stream(void *stream)
+static void close_stream(struct skv__device *device, void *stream)
 {
-    skv__cuda_problem(cudaStreamDestroy(stream));
+    int before = SKV__NO_DEVICE_ENTERED;
+    if (!enter(device, &before))
+        problem(cudaStreamDestroy(stream));
+    leave(before);
 }
 
 static const char *copy(void *stream, struct skv__location to, struct skv__location from,
                         size_t bytes)
 {
     if (to.device && from.device && to.device != from.device)
-        return skv__cuda_problem(cudaMemcpyPeerAsync(to.address, to.device->ordinal, from.address,
-                                                     from.device->ordinal, bytes, stream));
+        return problem(cudaMemcpyPeerAsync(to.address, to.device->ordinal, from.address,
+                                           from.device->ordinal, bytes, stream));
     enum cudaMemcpyKind kind = !from.device ? cudaMemcpyHostToDevice
                                : !to.device ? cudaMemcpyDeviceToHost
                                             : cudaMemcpyDeviceToDevice;
-    return skv__cuda_problem(cudaMemcpyAsync(to.address, from.address, bytes, kind, stream));
+    return problem(cudaMemcpyAsync(to.address, from.address, bytes, kind, stream));
 }
 
 static const char *zero(void *stream, void *to, size_t bytes)
 {
-    return skv__cuda_problem(cudaMemsetAsync(to, 0, bytes, stream));
+    return problem(cudaMemsetAsync(to, 0, bytes, stream));
 }
 
 static const char *wait_for(void *stream)
 {
-    return skv__cuda_problem(cudaStreamSynchronize(stream));
+    return problem(cudaStreamSynchronize(stream));
 }
 
-static int owner(const void *address)
+static const char *record_event(void *stream, void **event)
 {
+    cudaEvent_t created;
+    const char *why = problem(cudaEventCreateWithFlags(&created, cudaEventDisableTiming));
+    if (why)
+        return why;
+    why = problem(cudaEventRecord(created, stream));
+    if (why)
+        problem(cudaEventDestroy(created));
+    else
+        *event = created;
+    return why;
+}
+
+static const char *query_event(void *event, bool *has_passed)
+{
+    cudaError_t status = cudaEventQuery(event);
+    *has_passed = status == cudaSuccess;
+    return status == cudaErrorNotReady ? NULL : problem(status);
+}
+
+static const char *await_event(void *stream, void *event)
+{
+    return problem(cudaStreamWaitEvent(stream, event, 0));
+}
+
+static void free_event(void *event)
+{
+    problem(cudaEventDestroy(event));
+}
+
+static int owner(struct skv__device *any, const void *address)
+{
+    int before = SKV__NO_DEVICE_ENTERED;
     struct cudaPointerAttributes attributes;
-    if (skv__cuda_problem(cudaPointerGetAttributes(&attributes, address)))
-        return -1;
-    return attributes.type == cudaMemoryTypeDevice ? attributes.device : -1;
+    bool is_known =
+        !enter(any, &before) && !problem(cudaPointerGetAttributes(&attributes, address));
+    leave(before);
+    return is_known && attributes.type == cudaMemoryTypeDevice ? attributes.device : -1;
 }
 
 const struct skv__driver skv__cuda_driver = {
@@ -180,8 +216,8 @@ const struct skv__driver skv__cuda_driver = {
     .copies_between_devices = true,
     .count = count_devices,
     .describe = describe,
-    .enter = skv__cuda_enter,
-    .leave = skv__cuda_leave,
+    .enter = enter,
+    .leave = leave,
     .allocate = allocate,
     .release = release,
     .allocate_pinned = allocate_pinned,
@@ -192,5 +228,9 @@ const struct skv__driver skv__cuda_driver = {
     .copy = copy,
     .zero = zero,
     .wait = wait_for,
+    .record_event = record_event,
+    .query_event = query_event,
+    .await_event = await_event,
+    .free_event = free_event,
     .owner = owner,
 };

@@ -3,8 +3,8 @@
 
 #include "runtime/device/driver.h"
 
+#include "runtime/device/locality.h"
 #include "runtime/error.h"
-#include "runtime/placement.h"
 #include "runtime/sized.h"
 #include "runtime/util.h"
 
@@ -115,7 +115,7 @@ skv_status skv__device_locate(const char *call, const void *address, struct skv_
         struct skv__device *candidate = skv__device_at(i);
         if (!candidate->driver->owner)
             continue;
-        if (ordinal < 0 && (ordinal = candidate->driver->owner(address)) < 0)
+        if (ordinal < 0 && (ordinal = candidate->driver->owner(candidate, address)) < 0)
             break;
         if (candidate->ordinal == ordinal)
             *device = candidate;
@@ -181,7 +181,7 @@ static void close_side_streams(struct entry *entry)
     while (entry->spare_streams) {
         struct skv__side_stream *side = entry->spare_streams;
         entry->spare_streams = side->next;
-        driver->close_stream(side->stream);
+        driver->close_stream(&entry->device, side->stream);
         free(side);
     }
 }
@@ -223,7 +223,6 @@ static skv_status add_device(int worker, skv_device_kind kind)
 
 skv_status skv__devices_start(const struct skv__placement *placement)
 {
-    (void)placement;
     if (users++ > 0)
         return SKV_OK;
     skv_status status = SKV_OK;
@@ -234,6 +233,7 @@ skv_status skv__devices_start(const struct skv__placement *placement)
                                 type == STARPU_CUDA_WORKER ? SKV_DEVICE_CUDA : SKV_DEVICE_OPENCL);
     }
     skv__memory_start();
+    skv__devices_find_cpus(placement);
     if (status != SKV_OK)
         skv__devices_stop();
     return status;
@@ -249,8 +249,11 @@ void skv__devices_stop(void)
         releases[i] = NULL;
     }
     skv__memory_stop();
-    for (int i = 0; i < device_count; i++)
+    for (int i = 0; i < device_count; i++) {
         close_side_streams(&entries[i]);
+        free(entries[i].device.cpus);
+        free(entries[i].device.worker_cpus);
+    }
     device_count = 0;
 }
 
@@ -275,7 +278,7 @@ skv_status skv_device_describe(skv_runtime *runtime, int number, skv_device_info
         .worker = device->worker,
         .memory_node = (int)device->memory_node,
         .name = device->name,
-        .cpus = device->cpus,
+        .cpus = device->cpus ? device->cpus : "",
         .memory_bytes = device->memory_bytes,
         .allocated_bytes = skv__allocated_bytes(device),
         .tasks_run = device->tasks_run,
@@ -283,6 +286,8 @@ skv_status skv_device_describe(skv_runtime *runtime, int number, skv_device_info
         .bytes_from_host = device->bytes_from_host,
         .bytes_to_host = device->bytes_to_host,
         .bytes_from_peers = device->bytes_from_peers,
+        .worker_cpus = device->worker_cpus ? device->worker_cpus : "",
+        .distance = device->distance,
     };
     return skv__sized_write(__func__, info, &ours, sizeof ours);
 }

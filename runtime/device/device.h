@@ -25,7 +25,8 @@ struct skv__device {
     uint64_t memory_bytes;
     int distance; /* from this rank's cores, by hwloc: 0 on their NUMA node, or if unknown */
     char pci_address[16]; /* such as "0000:3b:00.0"; empty if unknown */
-    char cpus[256];
+    char *cpus;           /* near it; null if unknown */
+    char *worker_cpus;    /* null unless we have bound its worker */
 
     atomic_uint_fast64_t tasks_run;
     atomic_uint_fast64_t kernels_run; /* counted by whoever launches one */

@@ -21,7 +21,7 @@ struct skv__driver {
     /* Fills in the name, the memory and the PCI address. */
     const char *(*describe)(struct skv__device *device);
 
-    /* Makes the device this thread's current one, which the functions below need. `*before` starts
+    /* Makes the device this thread's current one, which streams and events need. `*before` starts
      * as SKV__NO_DEVICE_ENTERED, and keeps what the first call replaced for `leave`. */
     const char *(*enter)(struct skv__device *device, int *before);
     void (*leave)(int before);
@@ -34,7 +34,7 @@ struct skv__driver {
 
     void *(*worker_stream)(struct skv__device *device); /* on its worker */
     const char *(*open_stream)(struct skv__device *device, void **stream);
-    void (*close_stream)(void *stream);
+    void (*close_stream)(struct skv__device *device, void *stream);
 
     /* Host memory must stay as it is until the stream has got that far. */
     const char *(*copy)(void *stream, struct skv__location to, struct skv__location from,
@@ -42,8 +42,13 @@ struct skv__driver {
     const char *(*zero)(void *stream, void *to, size_t bytes);
     const char *(*wait)(void *stream);
 
-    /* The ordinal of the device that holds the address, or -1. Null if only we allocate. */
-    int (*owner)(const void *address);
+    /* The rest is for the caller's own streams and memory, and only CUDA has it. */
+    const char *(*record_event)(void *stream, void **event);
+    const char *(*query_event)(void *event, bool *has_passed);
+    const char *(*await_event)(void *stream, void *event);
+    void (*free_event)(void *event);
+    /* The ordinal of the device that holds the address, or -1. */
+    int (*owner)(struct skv__device *any, const void *address);
 };
 
 /* With HAVE_CUDA and HAVE_OPENCL. */

@@ -126,8 +126,9 @@ static const char *open_stream(struct skv__device *device, void **stream)
     return problem(status);
 }
 
-static void close_stream(void *stream)
+static void close_stream(struct skv__device *device, void *stream)
 {
+    (void)device;
     clReleaseCommandQueue(stream);
 }
 

@@ -2,6 +2,7 @@
  * version, and the reader must go on reading the old one. */
 #include "runtime/trace/format.h"
 
+#include "runtime/device/device.h"
 #include "runtime/util.h"
 
 #include <starkv/base.h>
@@ -89,10 +90,14 @@ static void write_title(const struct writer *writer, int64_t tid, const char *ti
 
 static void write_track(const struct writer *writer, struct skv__track track, int lane)
 {
-    char title[64] = "";
+    const struct skv__device *device =
+        track.kind == SKV__WORKER_TRACK ? skv__device_of_worker(track.index) : NULL;
+    char title[256] = "";
     skv__append(title, sizeof title, "%s", track_names[track.kind].title);
     if (track.kind != SKV__STEPS_TRACK)
         skv__append(title, sizeof title, " %d", track.index);
+    if (device)
+        skv__append(title, sizeof title, ", device %d (%s)", device->index, device->name);
     if (lane > 0)
         skv__append(title, sizeof title, ", lane %d", lane);
     write_title(writer, tid_of(writer, lane), title, writer->first_track + lane);
@@ -103,6 +108,10 @@ static void write_track(const struct writer *writer, struct skv__track track, in
     begin_arguments(json, "index", track.index);
     skv__json_text_field(json, "kind", track_names[track.kind].kind);
     skv__json_integer_field(json, "lane", lane);
+    if (device) {
+        skv__json_integer_field(json, "device", device->index);
+        skv__json_text_field(json, "device_name", device->name);
+    }
     skv__json_raw(json, "}}");
 }
 
