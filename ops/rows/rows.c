@@ -26,6 +26,19 @@ struct skv__rows skv__ids_of(const skv_tensor *tensor)
                               .ids_are_int32 = tensor->shape.dtype == SKV_INT32};
 }
 
+skv_status skv__check_ids(const struct skv__rows *rows, int64_t limit)
+{
+    for (int64_t i = 0; rows->ids && i < rows->count; i++) {
+        int64_t id = skv__row_id(rows, i);
+        if (id < 0 || id >= limit)
+            return SKV__FAIL(SKV_ERR_INVALID,
+                             "row id %" PRId64 ", at position %" PRId64
+                             ", is outside the range 0 to %" PRId64 " of its %" PRId64 " rows",
+                             id, i, limit - 1, limit);
+    }
+    return SKV_OK;
+}
+
 skv_status skv__fetch_ids(struct skv__rows *rows, int64_t limit)
 {
     if (rows->count > 0 && skv__device_of(rows->ids)) {
@@ -36,15 +49,7 @@ skv_status skv__fetch_ids(struct skv__rows *rows, int64_t limit)
         if (!rows->ids)
             return SKV__FAIL(SKV_ERR_SYSTEM, "the ids could not be read from their device");
     }
-    for (int64_t i = 0; rows->ids && i < rows->count; i++) {
-        int64_t id = skv__row_id(rows, i);
-        if (id < 0 || id >= limit)
-            return SKV__FAIL(SKV_ERR_INVALID,
-                             "row id %" PRId64 ", at position %" PRId64
-                             ", is outside the range 0 to %" PRId64 " of its %" PRId64 " rows",
-                             id, i, limit - 1, limit);
-    }
-    return SKV_OK;
+    return skv__check_ids(rows, limit);
 }
 
 int64_t skv__lookup_rows(const struct skv__shape *source, const struct skv__shape *out)

@@ -57,8 +57,10 @@ static inline struct skv__source skv__row_at(const struct skv__rows *rows, int64
 struct skv__rows skv__rows_of(const skv_tensor *tensor);
 struct skv__rows skv__ids_of(const skv_tensor *tensor);
 
-/* Inside work: brings the ids to the host, for as long as the work lasts. Fails, with the id and
- * the range but no context, unless all are below `limit`. */
+/* Fails, with the id and the range but no context, unless all ids are below `limit`. */
+skv_status skv__check_ids(const struct skv__rows *rows, int64_t limit);
+
+/* Inside work: brings the ids to the host, for as long as the work lasts, and checks them. */
 skv_status skv__fetch_ids(struct skv__rows *rows, int64_t limit);
 
 /* What can be checked at the call, when `out` is to get rows `ids` of `source`, which `what` names.
