@@ -3,8 +3,9 @@
 source "$(dirname "$0")/common.sh"
 [[ ! -f ${top_srcdir:?}/config.status ]] || skip "the source folder itself is configured"
 
-# A machine with no MPI wrapper, whose pkg-config lacks the modules that match $HIDDEN.
+# A machine with 5000 cores and no MPI wrapper, whose pkg-config lacks the modules that match $HIDDEN.
 mkdir bin
+printf '#!/bin/sh\nseq 5000\n' >bin/lscpu
 printf '#!/bin/sh\nexit 127\n' >bin/mpicc
 cat >bin/pkg-config <<SCRIPT
 #!/usr/bin/env bash
@@ -18,14 +19,24 @@ unset MPICC MPIEXEC
 # without MODULES FLAG...
 without() { HIDDEN=$1 "$top_srcdir/configure" "${@:2}"; }
 
-without 'mpi|cunit|openblas' --config-cache --without-mpi >summary
+without 'mpi|cunit|openblas' --config-cache --without-mpi \
+    --without-cuda --without-opencl >summary 2>warnings
 grep -E 'MPI +no' summary || fail "the summary does not say that MPI is off"
 grep -E 'CUnit +no .*libcunit1-dev' summary || fail "the summary does not name CUnit's package"
 grep -E 'OpenBLAS +no .*libopenblas-dev' summary || fail "the summary does not name OpenBLAS's"
 if grep '^#define HAVE_MPI ' config.h; then
     fail "--without-mpi left MPI on"
 fi
+grep "of this machine's 5000 cores" warnings || fail "no warning that StarPU has too few CPU slots"
+for device in CUDA NCCL OpenCL; do
+    grep -E "^  $device +no: .*--without-" summary || fail "the summary does not say why $device is off"
+    grep -E "^#define WHY_NO_${device^^} \".*--without-" config.h || fail "nor does config.h"
+done
 
+expect_error "NCCL needs CUDA" without mpi --config-cache --without-mpi --without-cuda --with-nccl
+if grep -q '^#define HAVE_CUDA ' "${top_builddir:?}/config.h"; then
+    expect_error "no /absent/bin/nvcc" without mpi --config-cache --without-mpi --with-cuda=/absent
+fi
 expect_error libhwloc-dev without hwloc --config-cache
 expect_error libstarpu-dev without starpu --config-cache
 expect_error zlib1g-dev without zlib --config-cache
