@@ -14,7 +14,7 @@ BUILT_SOURCES =
 TESTS =
 CLEANFILES = compile_flags.txt
 EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart \
-	tools/build-starpu tools/lint tools/testhosts
+	tools/build-starpu tools/lint tools/pack-gpu-tests tools/run-gpu-tests tools/testhosts
 
 include_HEADERS = include/starkv.h
 pkginclude_HEADERS = \
@@ -43,11 +43,17 @@ libstarkv_la_LIBADD = libcore.la
 libstarkv_la_LDFLAGS = -version-info $(LIBRARY_VERSION) -export-symbols-regex '^skv_[^_]'
 
 # The OMPI and PRTE settings let Open MPI 4 and 5 run as root and with more ranks than cores.
+# The ranks share a host, so ob1 spares each job a search for fast networks.
 AM_TESTS_ENVIRONMENT = \
 	export top_srcdir='$(abs_top_srcdir)' top_builddir='$(abs_top_builddir)' \
 		MPIEXEC='$(MPIEXEC)' \
 		OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-		OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe;
+		OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe \
+		OMPI_MCA_pml="$${OMPI_MCA_pml:-ob1}";
+
+# What tools/pack-gpu-tests takes to a GPU host. A folder may add scripts that need only programs.
+packed_programs = $(filter-out tests/double/%,$(check_PROGRAMS)) $(bin_PROGRAMS)
+packed_tests = $(filter $(packed_programs),$(TESTS))
 
 # How to parse our sources, for clang-tidy and clangd.
 compile_flags.txt: Makefile $(BUILT_SOURCES)
