@@ -11,6 +11,8 @@ read -ra launcher <<<"${MPIEXEC:-}"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
+# Jobs of tests that run at once would race to create Open MPI's session folder.
+export OMPI_MCA_orte_tmpdir_base=$scratch
 touch stdout stderr
 
 fail() {
