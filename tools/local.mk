@@ -2,6 +2,7 @@ bin_PROGRAMS += tools/starkv
 tools_starkv_SOURCES = \
 	tools/batch_index.c \
 	tools/batch_index.h \
+	tools/bench_device.c \
 	tools/bench_idle.c \
 	tools/bench_rows.c \
 	tools/bench_sparse.c \
@@ -35,5 +36,6 @@ tools_starkv_SOURCES += \
 tools_starkv_LDADD += $(BLAS_LIBS)
 endif
 
-TESTS += tests/bench/sparse.sh
+TESTS += tests/bench/device.sh tests/bench/sparse.sh
+EXTRA_DIST += tests/bench/device.sh
 EXTRA_DIST += bench/sparse bench/sparse_ddp.py tests/bench/sparse.sh

@@ -60,6 +60,7 @@ int bench_overlap_main(int argc, char **argv)
 static int bench_main(int argc, char **argv)
 {
     static const struct command benchmarks[] = {
+        {"device", "the bandwidth of the kernels on an accelerator", bench_device_main},
         {"idle", "the processor time that an idle runtime uses", bench_idle_main},
         {"overlap", "how well a training step hides its communication", bench_overlap_main},
         {"rows", "how the time to move all rows of a sparse key grows", bench_rows_main},
