@@ -22,6 +22,9 @@
 #define COPY_POLLING 200e-6
 #define COPY_PATIENCE 0.125
 
+/* It polls a running task for this long. A nap then delays little. */
+#define TASK_POLLING 0.1
+
 /* Tasks are queued by who can take them, so that a worker never searches another's backlog. */
 enum {
     FOR_CPUS = STARPU_NMAXWORKERS, /* those below are for one worker each */
@@ -47,8 +50,12 @@ static struct {
     double copy_expected_at;
 } policy = {.lock = PTHREAD_MUTEX_INITIALIZER, .work = PTHREAD_COND_INITIALIZER};
 
-/* Of this thread's workers: tasks that have started and not ended. */
-static _Thread_local int tasks_running;
+/* The tasks that this thread's workers have started and not ended. */
+static _Thread_local struct {
+    int count;
+    double last_start;
+    bool move_data;
+} running;
 
 /* A thread that blocks inside a scheduling operation must let StarPU observe its worker. */
 static void lock_policy(void)
@@ -212,8 +219,11 @@ static struct starpu_task *take_task(struct context *context, int worker)
 static double nap_for(int worker)
 {
     if (!is_cpu(worker)) {
-        double quiet = skv__now() - policy.copy_expected_at;
-        return tasks_running > 0 || quiet < COPY_POLLING
+        double now = skv__now();
+        double quiet = now - policy.copy_expected_at;
+        if (now - running.last_start > TASK_POLLING)
+            running.count = 0;
+        return running.count > 0 || quiet < COPY_POLLING
                    ? 0
                    : SKV__MIN(quiet * COPY_PATIENCE, SHORTEST_NAP);
     }
@@ -244,18 +254,26 @@ static struct starpu_task *pop_task(unsigned context)
     return task;
 }
 
+/* StarPU does not tell us the end of its own pinned tasks, so none of those is counted. */
 static void task_starts(struct starpu_task *task, unsigned context)
 {
-    (void)task, (void)context;
-    tasks_running++;
+    (void)context;
+    if (!policy.has_devices)
+        return;
+    running.count += !task->execute_on_a_specific_worker;
+    running.last_start = skv__now();
+    running.move_data |= moves_data(task);
 }
 
+/* Its handles may be gone. */
 static void task_has_ended(struct starpu_task *task, unsigned context)
 {
     (void)context;
-    tasks_running = SKV__MAX(tasks_running - 1, 0);
-    if (moves_data(task))
+    if (running.count > 0)
+        running.count -= !task->execute_on_a_specific_worker;
+    if (running.move_data)
         skv__policy_expect_copy();
+    running.move_data &= running.count > 0;
 }
 
 static void pinned_task_pushed(struct starpu_task *task, int worker, int perf_worker,

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <time.h>
 
 const char *const store_types[3] = {"local", "device", "dist_sync"};
 const skv_dtype all_dtypes[6] = {SKV_FLOAT32,  SKV_FLOAT64, SKV_FLOAT16,
@@ -57,6 +58,14 @@ void *allocate(size_t bytes)
     void *memory = calloc(1, bytes > 0 ? bytes : 1);
     CHECK(memory);
     return memory;
+}
+
+double cpu_share_while_sleeping(void)
+{
+    double start = seconds_now();
+    clock_t start_cpu = clock();
+    sleep_seconds(0.4);
+    return (double)(clock() - start_cpu) / CLOCKS_PER_SEC / (seconds_now() - start);
 }
 
 long peak_resident_kib(void)

@@ -23,6 +23,8 @@ void forget_failures(skv_runtime *runtime);
 /* Zeroed memory; never null. */
 void *allocate(size_t bytes);
 long peak_resident_kib(void);
+/* Of one core, that the process uses while this thread sleeps for a while. */
+double cpu_share_while_sleeping(void);
 
 /* ---- Tensors ---- */
 

@@ -6,7 +6,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 static void train_a_little(skv_runtime *runtime)
 {
@@ -172,14 +171,6 @@ static void ranks_on_one_host_get_different_cpus(void)
     set_context("CPUs %s and %s", cpus, others);
     CHECK(strcmp(cpus, others) != 0);
     OK(skv_runtime_destroy(runtime));
-}
-
-static double cpu_share_while_sleeping(void)
-{
-    double start = seconds_now();
-    clock_t start_cpu = clock();
-    sleep_seconds(0.4);
-    return (double)(clock() - start_cpu) / CLOCKS_PER_SEC / (seconds_now() - start);
 }
 
 static void an_idle_runtime_sleeps(skv_runtime *runtime)

@@ -3,13 +3,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-skv_runtime *start_devices(void)
+skv_status start_with(const char *devices, skv_runtime **runtime)
 {
     setenv("STARKV_DEVICES", "opencl", 0);
     setenv("POCL_DEVICES", "pthread pthread", 0);
+    skv_runtime_options options = {.size = sizeof options, .workers = 2, .devices = devices};
+    return skv_runtime_create(&options, runtime);
+}
+
+skv_runtime *start_devices(void)
+{
     skv_runtime *runtime;
-    skv_status status = skv_runtime_create(
-        &(skv_runtime_options){.size = sizeof(skv_runtime_options), .workers = 2}, &runtime);
+    skv_status status = start_with(NULL, &runtime);
     if (status == SKV_ERR_UNSUPPORTED)
         skip_test(skv_last_error());
     OK(status);

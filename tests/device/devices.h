@@ -8,6 +8,9 @@
  * test if there are not that many. */
 skv_runtime *start_devices(void);
 
+/* With two workers, and that option. */
+skv_status start_with(const char *devices, skv_runtime **runtime);
+
 skv_device_info describe_device(skv_runtime *runtime, int device);
 
 /* A vector of int32, and one that counts up from `first`. */

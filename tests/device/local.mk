@@ -2,12 +2,27 @@
 
 device_tests = \
 	tests/device/test_compute \
+	tests/device/test_memory \
+	tests/device/test_start \
 	tests/device/test_work
 
 if HAVE_CUNIT
 check_PROGRAMS += $(device_tests)
 TESTS += $(device_tests)
 endif
+
+tests_device_test_memory_SOURCES = \
+	tests/device/devices.c \
+	tests/device/devices.h \
+	tests/device/test_memory.c \
+	tests/trace/recorded.c
+tests_device_test_memory_LDADD = tests/libharness.la $(YAJL_LIBS)
+
+tests_device_test_start_SOURCES = \
+	tests/device/devices.c \
+	tests/device/devices.h \
+	tests/device/test_start.c
+tests_device_test_start_LDADD = tests/libharness.la $(STARPU_LIBS)
 
 # These reach hidden names, so they have the harness without the shared library.
 tests_device_test_work_SOURCES = \

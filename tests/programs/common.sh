@@ -72,6 +72,8 @@ holds() { # AWK-CONDITION
 is_json_object() {
     local string='"([^"\\]|\\.)*"'
     local field="$string: ($string|null|-?[0-9]+(\\.[0-9]+)?)"
+    local item="\\{$field(, $field)*\\}"
+    field="($field|$string: \\[($item(, $item)*)?\\])"
     [[ $(<stdout) =~ ^\{$field(,\ $field)*\}$ ]] || fail "not one JSON object"
 }
 

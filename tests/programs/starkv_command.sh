@@ -23,6 +23,20 @@ STARKV_KERNELS=reference STARKV_SCHEDULE=fifo succeeds starkv info
 grep -Eqx 'kernel_set +reference' stdout || fail "wrong kernel set"
 grep -Eqx 'schedule +fifo' stdout || fail "wrong schedule"
 
+grep -Eqx 'starpu_version +1\.[0-9.]+' stdout || fail "no StarPU version"
+for name in mpi cuda nccl opencl; do
+    grep -Eqx "$name +(yes|no: .+)" stdout || fail "nothing about $name"
+done
+
+STARKV_DEVICES=tpu fails 1 "must be auto, none, cuda or opencl" starkv info
+export POCL_DEVICES="pthread pthread"
+if STARKV_DEVICES=opencl:1 starkv info >stdout; then
+    grep -Eqx 'devices\.0\.ordinal +1' stdout || fail "wrong device"
+    STARKV_DEVICES=opencl:0,1 succeeds starkv info --json
+    is_json_object
+    holds "$(json_field device_count) == 2 && $(json_field memory_nodes) == 3"
+fi
+
 for ranks in 1 2; do
     ((ranks == 1)) || have_mpi || break
 
