@@ -61,12 +61,10 @@ skv_status skv__need_cuda(const char *call, struct skv__device **first)
             return SKV_OK;
     }
     *first = NULL;
-    const struct skv__driver *driver = skv__driver_of(SKV_DEVICE_CUDA);
-    if (!driver)
-        return SKV__FAIL(SKV_ERR_UNSUPPORTED, "%s: StarKV was built without CUDA: %s", call,
-                         skv__why_not_built(SKV_DEVICE_CUDA));
-    const char *why;
-    if (driver->count(&why) > 0)
+    const char *why = skv__why_not_built(SKV_DEVICE_CUDA);
+    if (why)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED, "%s: StarKV was built without CUDA: %s", call, why);
+    if (skv__driver_of(SKV_DEVICE_CUDA)->count(&why) > 0)
         why = "none was chosen (see `devices` and STARKV_DEVICES)";
     return SKV__FAIL(SKV_ERR_UNSUPPORTED, "%s: the runtime has no CUDA device: %s", call, why);
 }
