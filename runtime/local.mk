@@ -11,6 +11,7 @@ libcore_la_SOURCES += \
 	runtime/device/addresses.c \
 	runtime/device/choice.c \
 	runtime/device/choice.h \
+	runtime/device/copy.c \
 	runtime/device/device.c \
 	runtime/device/device.h \
 	runtime/device/driver.h \
@@ -18,7 +19,7 @@ libcore_la_SOURCES += \
 	runtime/device/locality.h \
 	runtime/device/memory.c \
 	runtime/device/memory.h \
-	runtime/device/move.c \
+	runtime/device/queue.h \
 	runtime/device/streams.c \
 	runtime/device/streams.h \
 	runtime/device/work.c \
@@ -57,6 +58,7 @@ libcore_la_SOURCES += \
 	runtime/task_at.c \
 	runtime/tensor.c \
 	runtime/tensor.h \
+	runtime/tensor_new.c \
 	runtime/tensor_wait.c \
 	runtime/trace/clock.c \
 	runtime/trace/clock.h \

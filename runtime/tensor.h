@@ -53,6 +53,11 @@ static inline enum starpu_data_access_mode skv__starpu_mode(skv_access access)
     return access == SKV_WRITE ? STARPU_W : STARPU_RW;
 }
 
+/* Completes a tensor from a draft that has its runtime, shape, device and data. On failure it does
+ * as the second, which frees what a draft owns. */
+skv_status skv__tensor_register(const char *call, const skv_tensor *draft, skv_tensor **result);
+void skv__tensor_free_contents(const skv_tensor *tensor);
+
 /* Why the caller's pointer cannot be used, such as "is null"; null if it can. Any runtime will do
  * if `runtime` is null. */
 const char *skv__tensor_problem(const skv_tensor *tensor, const skv_runtime *runtime);

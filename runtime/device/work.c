@@ -1,16 +1,13 @@
 #include "runtime/device/work.h"
 
 #include "runtime/device/driver.h"
+#include "runtime/device/queue.h"
 #include "runtime/util.h"
 
 #include <starpu.h>
 
 /* A job, an updater inside it, and a public call inside that need three. */
 #define MOST_NESTED 8
-
-/* A copy goes through pinned memory in pieces, and waits when this much is under way. */
-#define PIECE_BYTES ((size_t)4 << 20)
-#define MOST_STAGED_BYTES (8 * PIECE_BYTES)
 
 struct frame {
     struct skv__device *place;
@@ -65,8 +62,7 @@ void skv__work_fail(struct skv__error *error)
     skv__error_keep_first(&top()->failure, error);
 }
 
-/* Fails the work unless `why` is null. */
-static bool succeeded(const struct skv__device *device, const char *action, const char *why)
+bool skv__work_check(const struct skv__device *device, const char *action, const char *why)
 {
     if (why)
         skv__work_fail(skv__error_new(SKV_ERR_SYSTEM, "device %d (%s) could not %s: %s",
@@ -115,7 +111,7 @@ bool skv__work_wait(void)
             skv__error_keep_first(&self.frames[i].failure,
                                   skv__error_new(SKV_ERR_SYSTEM, "device %d (%s) failed: %s",
                                                  queue.device->index, queue.device->name, why));
-        return_blocks(queue.first, succeeded(queue.device, "finish its work", why));
+        return_blocks(queue.first, skv__work_check(queue.device, "finish its work", why));
         if (queue.side)
             skv__side_stream_return(queue.device, queue.side);
     }
@@ -129,7 +125,8 @@ static bool enter(struct skv__device *device)
     if (!self.entered)
         self.device_before = SKV__NO_DEVICE_ENTERED;
     self.entered = device->driver;
-    return succeeded(device, "be made current", device->driver->enter(device, &self.device_before));
+    return skv__work_check(device, "be made current",
+                           device->driver->enter(device, &self.device_before));
 }
 
 bool skv__work_stream(struct skv__device *device, void **stream)
@@ -142,7 +139,8 @@ bool skv__work_stream(struct skv__device *device, void **stream)
             return false;
         if (starpu_worker_get_id() == device->worker)
             queue->stream = device->driver->worker_stream(device);
-        else if (succeeded(device, "open a stream", skv__side_stream_take(device, &queue->side)))
+        else if (skv__work_check(device, "open a stream",
+                                 skv__side_stream_take(device, &queue->side)))
             queue->stream = queue->side->stream;
         else
             return false;
@@ -176,6 +174,16 @@ struct skv__error *skv__work_end(void)
     return leave_frame();
 }
 
+skv_status skv__work_end_call(const char *call)
+{
+    struct skv__error *failure = skv__work_end();
+    if (!failure)
+        return SKV_OK;
+    skv_status status = SKV__FAIL(failure->status, "%s: %s", call, failure->message);
+    skv__error_release(failure);
+    return status;
+}
+
 struct skv__work_rest skv__work_suspend(void)
 {
     if (self.queue.side)
@@ -192,7 +200,7 @@ struct skv__error *skv__work_complete(struct skv__work_rest rest)
     return rest.failure;
 }
 
-static void fail_for_memory(const struct skv__device *device, size_t bytes)
+void skv__work_lacks_memory(const struct skv__device *device, size_t bytes)
 {
     if (device)
         skv__work_fail(skv__error_new(SKV_ERR_NO_MEMORY, "out of memory for %zu bytes on device %d",
@@ -207,7 +215,7 @@ void *skv__work_scratch(struct skv__device *device, size_t bytes)
     struct skv__block *block = frame->failure ? NULL : skv__block_take(device, bytes);
     if (!block) {
         if (!frame->failure)
-            fail_for_memory(device, bytes);
+            skv__work_lacks_memory(device, bytes);
         return NULL;
     }
     block->next = frame->scratch;
@@ -215,106 +223,40 @@ void *skv__work_scratch(struct skv__device *device, size_t bytes)
     return block->address;
 }
 
-/* ---- Copies ---- */
-
-/* Streams touch no host memory but ours, so only a target that is still to be filled needs a wait.
- */
-static bool host_is_ready(const void *address, size_t bytes)
+bool skv__work_has_failed(void)
 {
-    const struct queue *queue = &self.queue;
-    if ((uintptr_t)address < queue->targets_end &&
-        queue->targets_start < (uintptr_t)address + bytes)
-        return skv__work_wait();
-    return !top()->failure;
+    return top()->failure != NULL;
 }
 
-static bool queue_copy(struct skv__device *device, struct skv__location to,
-                       struct skv__location from, size_t bytes)
+struct skv__device *skv__queue_device(void)
 {
-    void *stream;
-    return skv__work_stream(device, &stream) &&
-           succeeded(device, "copy", device->driver->copy(stream, to, from, bytes));
+    return self.queue.device;
 }
 
-static void fill_later(struct skv__block *block, void *target, size_t bytes)
+size_t skv__queue_staged_bytes(void)
+{
+    return self.queue.staged_bytes;
+}
+
+void skv__queue_stage(struct skv__block *block, void *target, size_t bytes)
 {
     struct queue *queue = &self.queue;
+    if (queue->device)
+        queue->staged_bytes += block->bytes;
+    if (target) {
+        uintptr_t start = (uintptr_t)target;
+        queue->targets_start = queue->targets_end ? SKV__MIN(queue->targets_start, start) : start;
+        queue->targets_end = SKV__MAX(queue->targets_end, start + bytes);
+    }
     block->target = target;
     block->target_bytes = bytes;
-    uintptr_t start = (uintptr_t)target;
-    queue->targets_start = queue->targets_end ? SKV__MIN(queue->targets_start, start) : start;
-    queue->targets_end = SKV__MAX(queue->targets_end, start + bytes);
-}
-
-static void copy_through_host(struct skv__location to, struct skv__location from, size_t bytes)
-{
-    if (self.queue.staged_bytes >= MOST_STAGED_BYTES && !skv__work_wait())
-        return;
-    struct skv__block *block = skv__block_take_pinned(bytes);
-    if (!block) {
-        fail_for_memory(NULL, bytes);
-        return;
-    }
-    struct skv__location middle = {NULL, block->address};
-    bool is_fetched = from.device ? queue_copy(from.device, middle, from, bytes)
-                                  : host_is_ready(from.address, bytes);
-    if (is_fetched && !from.device)
-        memcpy(block->address, from.address, bytes);
-    if (is_fetched && to.device)
-        queue_copy(to.device, to, middle, bytes);
-    else if (is_fetched)
-        fill_later(block, to.address, bytes);
-    if (self.queue.device)
-        self.queue.staged_bytes += block->bytes;
     retire(block);
 }
 
-/* Of the two ends, the one whose stream spares us a wait. */
-static struct skv__device *copier(struct skv__device *to, struct skv__device *from)
+bool skv__queue_settle(const void *address, size_t bytes)
 {
-    struct skv__device *busy = self.queue.device ? self.queue.device : top()->place;
-    return busy == from ? from : to;
-}
-
-void skv__work_copy_between(struct skv__device *to_device, void *to,
-                            struct skv__device *from_device, const void *from, size_t bytes)
-{
-    if (bytes == 0 || top()->failure)
-        return;
-    if (!to_device && !from_device) {
-        if (host_is_ready(to, bytes) && host_is_ready(from, bytes))
-            memcpy(to, from, bytes);
-        return;
-    }
-    bool is_direct = to_device == from_device ||
-                     (to_device && from_device && to_device->driver == from_device->driver &&
-                      to_device->driver->copies_between_devices);
-    size_t piece = is_direct ? bytes : PIECE_BYTES;
-    for (size_t done = 0; done < bytes && !top()->failure; done += piece) {
-        struct skv__location target = {to_device, (char *)to + done};
-        struct skv__location source = {from_device, (char *)from + done};
-        if (is_direct)
-            queue_copy(copier(to_device, from_device), target, source, bytes);
-        else
-            copy_through_host(target, source, SKV__MIN(piece, bytes - done));
-    }
-    if (!top()->failure)
-        skv__device_count_copy(to_device, from_device, bytes);
-}
-
-void skv__work_copy(void *to, const void *from, size_t bytes)
-{
-    skv__work_copy_between(skv__device_of(to), to, skv__device_of(from), from, bytes);
-}
-
-void skv__work_zero(void *to, size_t bytes)
-{
-    if (bytes == 0)
-        return;
-    struct skv__device *device = skv__device_of(to);
-    void *stream;
-    if (!device && host_is_ready(to, bytes))
-        memset(to, 0, bytes);
-    else if (device && skv__work_stream(device, &stream))
-        succeeded(device, "clear memory", device->driver->zero(stream, to, bytes));
+    uintptr_t start = (uintptr_t)address;
+    if (start < self.queue.targets_end && self.queue.targets_start < start + bytes)
+        return skv__work_wait();
+    return !top()->failure;
 }

@@ -131,6 +131,11 @@ static void devices_start_as_guests(void)
         sigaction(number, NULL, &before[number]);
     setenv("STARPU_HOME", job_folder(), 1);
     skv_runtime *runtime = start_devices();
+    skv_store *store = open_store(runtime, "device", 0);
+    skv_tensor *tensor = new_integers(runtime, 1, 1000);
+    OK(skv_init(store, skv_key_int(0), tensor, NULL));
+    OK(skv_push_many(store, (skv_entry[]){{skv_key_int(0), tensor}, {skv_key_int(0), tensor}}, 2, 0));
+    OK(skv_wait_all(runtime));
     for (int number = 1; number < SIGRTMIN; number++) {
         struct sigaction now = {0};
         sigaction(number, NULL, &now);
@@ -144,7 +149,6 @@ static void devices_start_as_guests(void)
     snprintf(path, sizeof path, "%s/.starpu", job_folder());
     CHECK(access(path, F_OK) != 0);
 
-    skv_tensor *tensor = new_integers(runtime, 1, 1000);
     submit_on(runtime, count_call, &(atomic_int){0}, tensor, SKV_READ_WRITE, 0);
     OK(skv_wait_read(tensor));
     sleep_seconds(0.1);
