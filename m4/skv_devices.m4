@@ -99,8 +99,8 @@ AC_DEFUN([SKV_FIND_NCCL], [
          [skv_why="there is no $skv_nccl/include/nccl.h"; return])])
     _SKV_LIBRARY_IN([NCCL], [$skv_nccl], [nccl])
     _SKV_IF_NOT_LINKS([$NCCL_CFLAGS $CUDA_CFLAGS], [$NCCL_LIBS $CUDA_LIBS], [nccl.h],
-      [ncclGroupStart()],
-      [skv_why="nccl.h and libnccl.so were not found in $skv_nccl or the system's folders"])
+      [ncclCommFinalize(0)],
+      [skv_why="nccl.h and libnccl.so, 2.14 or later, were not found in $skv_nccl or the system's folders"])
     NCCL_SUMMARY="yes ($NCCL_LIBS)"
   }
   _SKV_DEVICE_SUPPORT([NCCL], [NCCL], [nccl], [skv_check_nccl])

@@ -36,6 +36,7 @@ struct skv__store_type {
     bool distributed;
     bool asynchronous;
     bool on_devices; /* keys are kept, summed and updated there, if the runtime has any */
+    bool uses_nccl;
 };
 
 /* Ignores case. */

@@ -1,4 +1,6 @@
 libcore_la_SOURCES += \
+	ops/agenda.c \
+	ops/agenda.h \
 	ops/backend.c \
 	ops/backend.h \
 	ops/calls.c \
@@ -24,7 +26,11 @@ libcore_la_SOURCES += \
 	ops/rows/selection.h \
 	ops/rule.c \
 	ops/rule.h \
+	ops/sequencer.c \
+	ops/sequencer.h \
 	ops/sharded/attendance.c \
+	ops/sharded/between_gpus.c \
+	ops/sharded/between_ranks.c \
 	ops/sharded/contents.c \
 	ops/sharded/contents.h \
 	ops/sharded/declare.c \
@@ -34,6 +40,8 @@ libcore_la_SOURCES += \
 	ops/sharded/keys.c \
 	ops/sharded/lane.c \
 	ops/sharded/meeting.c \
+	ops/sharded/moves.c \
+	ops/sharded/moves.h \
 	ops/sharded/owner.c \
 	ops/sharded/payload.c \
 	ops/sharded/payload.h \

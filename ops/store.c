@@ -30,7 +30,7 @@ skv_status skv__resolve_slice_bytes(const char *call, int64_t *slice_bytes, int6
 static int64_t default_slice_bytes(const skv_runtime *runtime, const struct skv__store_type *type)
 {
     bool is_on_device = type->on_devices && !type->distributed && skv_device_count(runtime) > 0;
-    return is_on_device ? DEVICE_SLICE_BYTES : DEFAULT_SLICE_BYTES;
+    return is_on_device || type->uses_nccl ? DEVICE_SLICE_BYTES : DEFAULT_SLICE_BYTES;
 }
 
 static skv_status check_staleness(const char *call, const struct skv__store_type *type,

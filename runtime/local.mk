@@ -11,6 +11,8 @@ libcore_la_SOURCES += \
 	runtime/device/addresses.c \
 	runtime/device/choice.c \
 	runtime/device/choice.h \
+	runtime/device/clique.c \
+	runtime/device/clique.h \
 	runtime/device/copy.c \
 	runtime/device/device.c \
 	runtime/device/device.h \
@@ -90,6 +92,12 @@ libcore_la_SOURCES += \
 
 if HAVE_CUDA
 libcore_la_SOURCES += runtime/device/cuda_driver.c
+endif
+
+if HAVE_NCCL
+libcore_la_SOURCES += runtime/device/nccl.c
+else
+libcore_la_SOURCES += runtime/device/without_nccl.c
 endif
 
 if HAVE_OPENCL

@@ -23,11 +23,16 @@ bool skv__is_service_thread(void)
     return is_service_thread;
 }
 
+void skv__become_service_thread(const char *name)
+{
+    is_service_thread = true;
+    pthread_setname_np(pthread_self(), name);
+}
+
 static void *serve(void *argument)
 {
     struct skv__service *service = argument;
-    is_service_thread = true;
-    pthread_setname_np(pthread_self(), "starkv-service");
+    skv__become_service_thread("starkv-service");
     pthread_mutex_lock(&service->lock);
     while (!service->stopping) {
         struct skv__job *job = skv__heap_pop(&service->jobs);

@@ -13,6 +13,9 @@ void skv__service_stop(skv_runtime *runtime);
 /* False without memory. */
 bool skv__service_take(skv_runtime *runtime, struct skv__job *job, int priority);
 
+/* For a thread of another layer that does such work. The name has at most 15 bytes. */
+void skv__become_service_thread(const char *name);
+
 bool skv__is_service_thread(void);
 
 #endif

@@ -52,7 +52,8 @@ typedef struct skv_entry {
 typedef struct skv_store_options {
     size_t size;
     /* Keys are cut into slices of at most this size, but at least one element. A slice holds whole
-     * rows or a part of one row, and is the unit of ownership and of work. Default: 256 KiB. */
+     * rows or a part of one row, and is the unit of ownership and of work. Default: 256 KiB, or
+     * 4 MiB with NCCL and for "device" on devices. */
     int64_t slice_bytes;
     /* For "dist_async": a rank's nth push to a key waits until every other rank has made at least
      * n - max_staleness, counted since the last barrier, leave or change by all ranks. A rank that
@@ -60,9 +61,9 @@ typedef struct skv_store_options {
     int64_t max_staleness;
 } skv_store_options;
 
-/* `type` is "local", "device", "dist_sync", "dist_async", or another of MXNet's names for these, in
- * any case. All ranks create and destroy their distributed stores in the same order; both calls
- * wait for the other ranks. */
+/* `type` is "local", "device", "nccl", "dist_sync", "dist_device_sync", "dist_nccl", "dist_async",
+ * or another of MXNet's names for these, in any case. All ranks create and destroy their
+ * distributed stores in the same order; both calls wait for the other ranks. */
 SKV_API skv_status skv_store_create(skv_runtime *runtime, const char *type,
                                     const skv_store_options *options, skv_store **store);
 

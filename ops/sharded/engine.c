@@ -74,6 +74,7 @@ static skv_status compare_with_other_ranks(const struct engine *engine)
 
 static void free_engine(struct engine *engine)
 {
+    skv__moves_close(engine);
     if (engine->transport)
         skv__channel_close(engine->transport, &engine->channel);
     skv__counter_wait("skv_store_destroy", engine->runtime, &engine->errands, 0);
@@ -123,10 +124,12 @@ static skv_status open_engine(skv_store *store)
         return SKV__NO_MEMORY("skv_store_create");
     }
     store->backend_state = engine;
-    if (!transport)
-        return SKV_OK;
-    skv__channel_open(transport, &engine->channel);
-    status = compare_with_other_ranks(engine);
+    if (transport) {
+        skv__channel_open(transport, &engine->channel);
+        status = compare_with_other_ranks(engine);
+    }
+    if (status == SKV_OK && store->type->uses_nccl)
+        status = skv__moves_open(engine);
     if (status != SKV_OK)
         free_engine(engine);
     return status;

@@ -27,6 +27,7 @@ struct share {
         SHARE_RAW,     /* its data is still in the caller's inputs */
         SHARE_STAGING, /* a job is summing or copying them */
         SHARE_STAGED,
+        SHARE_KEPT, /* on this rank's GPU, for the move that its request will lead to */
         SHARE_TAKEN
     } state;
     struct payload staged;
@@ -114,6 +115,20 @@ struct outcome {
     bool breaks_key;
 };
 
+/* What NCCL can do for a slice: bring a round's data together, or take the value to its readers. */
+enum move_kind {
+    MOVE_SUM,
+    MOVE_VALUE,
+    MOVE_KINDS
+};
+
+struct pending_move {
+    enum move_kind kind;
+    struct request *pull; /* null if it is for the round */
+    double since;
+    TAILQ_ENTRY(slice) link;
+};
+
 struct slice {
     struct sharded_key *key;
     int64_t index;
@@ -130,10 +145,12 @@ struct slice {
     struct request_list pulls;
     struct request own; /* this rank's, of any kind */
 
-    struct request_list round; /* with the job; empty otherwise */
+    struct request_list round; /* with the job or a move; empty otherwise */
     int readers;               /* replies and jobs that are reading the contents */
     struct skv__job job;
     struct outcome outcome; /* of the job */
+    bool spreads_value;     /* a move follows the job */
+    struct pending_move move;
 };
 
 struct sharded_key {
@@ -181,12 +198,15 @@ struct engine {
     struct skv__counter errands; /* jobs, and messages whose `sent` is to come */
 
     pthread_mutex_t lock;
-    struct skv__error *failure; /* the transport's: every operation now ends with it */
+    struct skv__error *failure; /* the transport's or NCCL's: every operation now ends with it */
     void *oldest_keys;          /* a search tree with the first key of each name */
     LIST_HEAD(, sharded_key) keys;
     void *declarations; /* a search tree of those that this rank is collecting */
     LIST_HEAD(, declaration) declaration_list;
 
+    struct mover *mover; /* null unless the store uses NCCL */
+    /* Set if NCCL moves data between ranks: the GPU that has this rank's keys and kept data. */
+    struct skv__device *only_device;
     uint64_t *device_loads;  /* the bytes of keys on each device; null if all are on the host */
     struct member *members;  /* one for each rank */
     int away_count;          /* at most this many are away for anyone */
@@ -233,6 +253,24 @@ static inline struct skv__target tensor_part(const skv_tensor *tensor,
                                              const struct skv__region *region)
 {
     return skv__elements_at(tensor->data, tensor->shape.dtype, region->offset);
+}
+
+static inline bool is_movable(const struct sharded_key *key)
+{
+    return !key->front->shape.is_sparse && key->front->shape.elements > 0;
+}
+
+/* Whether the operation's data waits on this rank's GPU, and does not travel with its requests. */
+static inline bool keeps_data(const struct skv__op *op)
+{
+    const struct sharded_key *key = key_of(op);
+    return key->engine->only_device && is_movable(key) && !progress_of(op)->scatters;
+}
+
+static inline skv_dtype kept_type(const struct sharded_key *key, enum skv__op_kind kind)
+{
+    skv_dtype dtype = key->front->shape.dtype;
+    return kind == SKV__SET ? dtype : skv__sum_type(dtype);
 }
 
 #define ALL_SLICES (-1)
@@ -329,6 +367,20 @@ void skv__slice_submit(struct slice *slice, struct request *request);
 void skv__slice_advance(struct slice *slice);
 void skv__slice_refuse_all(struct slice *slice, struct skv__error *failure);
 bool skv__round_awaits_only_us(const struct slice *slice, enum skv__op_kind kind);
+void skv__slice_moved(struct slice *slice, enum move_kind kind, struct request *pull,
+                      struct skv__error *failure);
+
+/* moves.c. The first two take the lock; close also after an open that has failed. */
+skv_status skv__moves_open(struct engine *engine);
+void skv__moves_close(struct engine *engine);
+/* For the slice's round, or for `pull` if that is not null. skv__slice_moved() follows the second,
+ * unless it lends the failure that has ended all moves. */
+bool skv__move_is_useful(const struct slice *slice, enum move_kind kind,
+                         const struct request *pull);
+struct skv__error *skv__move_start(struct slice *slice, enum move_kind kind, struct request *pull,
+                                   int priority);
+void skv__moves_cancel(struct engine *engine); /* with its failure */
+struct skv__error *skv__moves_overdue(const struct engine *engine, double now);
 
 /* attendance.c. A rank is away once it has closed, or has left and `viewer` has not. */
 bool skv__is_away(const struct engine *engine, int rank, int viewer);
@@ -345,6 +397,7 @@ void skv__restart_push_counts(struct slice *slice);
 
 /* round.c and update.c, inside work and without the lock */
 struct outcome skv__round_run(struct slice *slice);
+bool skv__round_is_sound(const struct slice *slice); /* agreed, with no failure; needs no work */
 /* Applies the round's total, or the held one, if there is any. May also fill the outputs of
  * `reader`, which may be null, and then sets `*delivered`. */
 struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule *rule,
@@ -366,7 +419,9 @@ void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_typ
 void skv__meeting_review(struct engine *engine);
 struct skv__error *skv__meeting_overdue(const struct engine *engine, double now);
 
-/* watchdog.c; both take the lock */
+/* watchdog.c; the last two take the lock */
+bool skv__is_silent(const struct engine *engine, int rank, double now);   /* in a tick */
+void skv__engine_fail(struct engine *engine, struct skv__error *failure); /* the first counts */
 void skv__watchdog_tick(struct skv__channel *channel, double now);
 void skv__watchdog_failed(struct skv__channel *channel, struct skv__error *failure);
 

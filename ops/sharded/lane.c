@@ -54,10 +54,11 @@ static void pass(struct lane *lane, struct skv__error *failure)
     skv__progress_done(progress);
 }
 
-static struct skv__ask ask_of(const struct skv__op *op)
+static struct skv__ask ask_of(const struct share *share)
 {
+    const struct skv__op *op = share->op;
     return (struct skv__ask){op->spec.kind, op->spec.output_count > 0, op->spec.priority,
-                             op->spec.root, op->rule.recipe};
+                             op->spec.root, op->rule.recipe,           share->state == SHARE_KEPT};
 }
 
 static struct skv__error *failure_of(const struct share *share)
@@ -78,16 +79,18 @@ static void ask_ourselves(struct slice *slice, struct share *share)
     struct skv__op *op = share->op;
     slice->own = (struct request){
         .rank = slice->key->engine->rank,
-        .ask = ask_of(op),
-        .payload = share->staged,
+        .ask = ask_of(share),
         .failure = skv__error_retain(failure_of(share)),
         .op = op,
         .reads_inputs = has_data(share) && share->state == SHARE_RAW,
     };
-    share->staged = (struct payload){0};
     if (slice->own.reads_inputs)
         share->state = SHARE_TAKEN;
-    spend_share(share);
+    if (share->state != SHARE_KEPT) {
+        slice->own.payload = share->staged;
+        share->staged = (struct payload){0};
+        spend_share(share);
+    }
     skv__slice_submit(slice, &slice->own);
 }
 
@@ -111,8 +114,8 @@ static void ask_owner(struct lane *lane, struct share *share)
                                      .name = key->name,
                                      .slice = index,
                                      .failure = failure_of(share),
-                                     .ask = ask_of(op)};
-    bool sends_data = has_data(share);
+                                     .ask = ask_of(share)};
+    bool sends_data = has_data(share) && share->state != SHARE_KEPT;
     if (sends_data && share->state == SHARE_RAW) {
         struct skv__region region = skv__region_of(&key->front->slicing, index);
         envelope.payload = dense_payload(key, index, key->front->shape.dtype);
@@ -126,7 +129,7 @@ static void ask_owner(struct lane *lane, struct share *share)
         /* The callback needs our lock, so it cannot come before this. */
         progress_of(op)->unfinished++;
         skv__errand_begin(key);
-    } else {
+    } else if (share->state != SHARE_KEPT) {
         spend_share(share);
     }
 }
@@ -173,6 +176,8 @@ static bool start_request(struct lane *lane)
         pass(lane, failure);
         return true;
     }
+    if (has_data(share) && keeps_data(progress->op))
+        share->state = SHARE_KEPT;
     lane->is_asking = true;
     struct slice *slice = own_slice(key, index_of(lane));
     if (slice) {
@@ -218,6 +223,8 @@ void skv__lane_answer(struct lane *lane, struct outcome outcome, struct payload 
     key->users++;
     if (outcome.breaks_key)
         skv__error_assign(&lane->broken, outcome.failure);
+    if (share->state == SHARE_KEPT)
+        spend_share(share);
     share->reply = value;
     skv__deliver_if_due(share);
     pass(lane, skv__error_retain(outcome.failure));

@@ -141,6 +141,16 @@ static void run_pull(struct skv__job *job)
         pack_reply(slice, request);
 }
 
+/* Needs the lock. */
+static void end_pull(struct request *request)
+{
+    struct slice *slice = request->slice;
+    /* Still a reader, so that no round changes the mark under the answer. */
+    answer(slice, request, (struct outcome){0});
+    slice->readers--;
+    skv__slice_advance(slice);
+}
+
 static void finish_pull(struct skv__job *job, struct skv__error *failure)
 {
     struct request *request = SKV__CONTAINER(job, struct request, job);
@@ -149,10 +159,7 @@ static void finish_pull(struct skv__job *job, struct skv__error *failure)
         skv__error_assign(&request->reply_failure, NULL);
     skv__error_keep_first(&request->reply_failure, owners_failure(slice, failure));
     skv__engine_lock(slice->key->engine);
-    /* Still a reader, so that no round changes the mark under the answer. */
-    answer(slice, request, (struct outcome){0});
-    slice->readers--;
-    skv__slice_advance(slice);
+    end_pull(request);
     skv__errand_end(slice->key);
 }
 
@@ -163,7 +170,11 @@ static void start_pulls(struct slice *slice)
         struct request *pull = TAILQ_FIRST(&slice->pulls);
         TAILQ_REMOVE(&slice->pulls, pull, link);
         choose_how_to_reply(slice, pull);
-        if (pull->op || pull->packs_reply) {
+        if (pull->writes_outputs && !slice->contents.failure &&
+            skv__move_is_useful(slice, MOVE_VALUE, pull) &&
+            !skv__move_start(slice, MOVE_VALUE, pull, pull->ask.priority)) {
+            slice->readers++;
+        } else if (pull->op || pull->packs_reply) {
             slice->readers++;
             /* Another rank's goes before its equals, which can then run while the reply travels. */
             int priority = pull->ask.priority;
@@ -188,6 +199,25 @@ static void run_round(struct skv__job *job)
             pack_reply(slice, request);
 }
 
+static int priority_of_round(const struct slice *slice)
+{
+    int priority = INT_MIN;
+    const struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link)
+        priority = SKV__MAX(priority, request->ask.priority);
+    return priority;
+}
+
+static void end_round(struct slice *slice, struct outcome outcome)
+{
+    /* The pulls that came meanwhile go before the next round, or it could starve them. */
+    slice->readers++;
+    answer_all(slice, &slice->round, outcome);
+    start_pulls(slice);
+    slice->readers--;
+    skv__slice_advance(slice);
+}
+
 static void finish_round(struct skv__job *job, struct skv__error *failure)
 {
     struct slice *slice = SKV__CONTAINER(job, struct slice, job);
@@ -201,29 +231,68 @@ static void finish_round(struct skv__job *job, struct skv__error *failure)
 
     skv__engine_lock(key->engine);
     slice->rounds++;
-    /* The pulls that came meanwhile go before the next round, or it could starve them. */
-    slice->readers++;
-    answer_all(slice, &slice->round, outcome);
-    start_pulls(slice);
-    slice->readers--;
+    bool spreads = slice->spreads_value && !outcome.failure && !slice->contents.failure;
+    if (spreads)
+        outcome.failure =
+            skv__error_retain(skv__move_start(slice, MOVE_VALUE, NULL, priority_of_round(slice)));
+    if (!spreads || outcome.failure)
+        end_round(slice, outcome);
     skv__error_release(outcome.failure);
-    skv__slice_advance(slice);
     skv__errand_end(key);
+}
+
+/* `failure` is that of bringing the round's data together, or null. */
+static void start_update(struct slice *slice, struct skv__error *failure)
+{
+    struct request *first = TAILQ_FIRST(&slice->round);
+    skv__error_keep_first(&first->failure, skv__error_retain(failure));
+    slice->spreads_value = skv__move_is_useful(slice, MOVE_VALUE, NULL);
+    struct request *request;
+    /* A move fills the outputs in one process, and otherwise replies to the other ranks. */
+    TAILQ_FOREACH (request, &slice->round, link)
+        if (!slice->spreads_value || (request->op && slice->key->engine->size > 1))
+            choose_how_to_reply(slice, request);
+    bool needs_cpu = first->ask.recipe.kind == SKV__UPDATER;
+    start_job(slice, &slice->job,
+              (struct errand){"update", .priority = priority_of_round(slice),
+                              .place = needs_cpu ? NULL : slice->key->device, run_round,
+                              finish_round});
 }
 
 static void start_round(struct slice *slice)
 {
-    int priority = INT_MIN;
-    struct request *request;
-    TAILQ_FOREACH (request, &slice->round, link) {
-        priority = SKV__MAX(priority, request->ask.priority);
-        choose_how_to_reply(slice, request);
+    bool sums = skv__move_is_useful(slice, MOVE_SUM, NULL) && skv__round_is_sound(slice);
+    struct skv__error *failure =
+        sums ? skv__move_start(slice, MOVE_SUM, NULL, priority_of_round(slice)) : NULL;
+    if (!sums || failure)
+        start_update(slice, failure);
+}
+
+static void drop_other_ranks_requests(struct request_list *list)
+{
+    for (struct request *request = TAILQ_FIRST(list), *next; request; request = next) {
+        next = TAILQ_NEXT(request, link);
+        if (!request->op) {
+            TAILQ_REMOVE(list, request, link);
+            skv__payload_free(&request->payload);
+            free_request(request);
+        }
     }
-    bool needs_cpu = TAILQ_FIRST(&slice->round)->ask.recipe.kind == SKV__UPDATER;
-    start_job(slice, &slice->job,
-              (struct errand){"update", .priority = priority,
-                              .place = needs_cpu ? NULL : slice->key->device, run_round,
-                              finish_round});
+}
+
+void skv__slice_moved(struct slice *slice, enum move_kind kind, struct request *pull,
+                      struct skv__error *failure)
+{
+    if (pull) {
+        pull->reply_failure = skv__error_retain(failure);
+        end_pull(pull);
+    } else if (kind == MOVE_SUM) {
+        start_update(slice, failure);
+    } else {
+        if (!failure)
+            drop_other_ranks_requests(&slice->round);
+        end_round(slice, (struct outcome){.failure = failure});
+    }
 }
 
 static struct request *admissible_push(const struct slice *slice)

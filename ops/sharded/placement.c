@@ -37,7 +37,7 @@ void skv__key_place(struct sharded_key *key)
     skv__engine_lock(engine);
     for (int i = 0; i < skv__device_count(); i++) {
         struct skv__device *device = skv__if_it_computes(skv__device_at(i));
-        if (!device)
+        if (!device || (engine->only_device && device != engine->only_device))
             continue;
         double load =
             (double)(engine->device_loads[i] + weight) * (1 + DISTANCE_PENALTY * device->distance);

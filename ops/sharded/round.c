@@ -53,6 +53,15 @@ static struct outcome examine(const struct slice *slice, bool *agreed)
     return (struct outcome){failure, .breaks_key = failure && deletes};
 }
 
+bool skv__round_is_sound(const struct slice *slice)
+{
+    bool agreed;
+    struct skv__error *failure = examine(slice, &agreed).failure;
+    bool is_sound = !failure;
+    skv__error_release(failure);
+    return is_sound;
+}
+
 static const struct request *own_request(const struct slice *slice)
 {
     const struct request *request;

@@ -2,7 +2,8 @@
  *
  * That is needed to sum several values. It also keeps an input from waiting for another rank's
  * program: a rank that refills one tensor for key after key would otherwise deadlock with a rank
- * that takes the keys in another order. And MPI gets its data in host memory. */
+ * that takes the keys in another order. And MPI gets its data in host memory, and NCCL on the
+ * rank's GPU. */
 #include "ops/sharded/engine.h"
 
 #include "runtime/util.h"
@@ -11,7 +12,7 @@ bool skv__must_stage(const struct lane *lane, const struct share *share)
 {
     const struct sharded_key *key = lane->key;
     const struct skv__op *op = share->op;
-    if (progress_of(op)->scatters)
+    if (progress_of(op)->scatters || keeps_data(op))
         return true;
     if (key->engine->size == 1)
         return false;
@@ -53,9 +54,13 @@ static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct pay
     size_t count = op->spec.input_count;
     skv_dtype dtype = key->front->shape.dtype;
     /* A sum of half-precision values travels unrounded. */
-    *staged = dense_payload(key, slice, count > 1 ? skv__sum_type(dtype) : dtype);
+    if (count > 1)
+        dtype = skv__sum_type(dtype);
+    *staged = dense_payload(key, slice, keeps_data(op) ? kept_type(key, op->spec.kind) : dtype);
     struct skv__source *sources = skv__pool_alloc(pool_of(key), count * sizeof *sources);
-    bool allocated = sources && skv__payload_allocate(staged, pool_of(key));
+    bool allocated =
+        sources && skv__payload_allocate_on(
+                       staged, keeps_data(op) ? key->engine->only_device : NULL, pool_of(key));
     if (allocated) {
         for (size_t i = 0; i < count; i++)
             sources[i] = skv__as_source(tensor_part(op->spec.inputs[i], &region));

@@ -9,13 +9,17 @@
  */
 #define PATIENCE_WITH_LIVE_OWNER 1.25
 
+bool skv__is_silent(const struct engine *engine, int rank, double now)
+{
+    return now - skv__transport_heard_at(engine->transport, rank) > engine->runtime->timeout / 2;
+}
+
 static struct skv__error *answer_overdue(const struct sharded_key *key, const char *what,
                                          uint64_t round, int owner, double since, double now)
 {
     const struct engine *engine = key->engine;
     double timeout = engine->runtime->timeout;
-    double silence = now - skv__transport_heard_at(engine->transport, owner);
-    bool is_silent = silence > timeout / 2;
+    bool is_silent = skv__is_silent(engine, owner, now);
     if (now - since <= timeout * (is_silent ? 1 : PATIENCE_WITH_LIVE_OWNER))
         return NULL;
     return skv__error_new(SKV_ERR_TIMEOUT,
@@ -75,6 +79,8 @@ void skv__watchdog_tick(struct skv__channel *channel, double now)
     const struct sharded_key *key;
     for (key = LIST_FIRST(&engine->keys); key && !error; key = LIST_NEXT(key, link))
         error = rounds_overdue(key, now);
+    if (!error)
+        error = skv__moves_overdue(engine, now);
     for (key = LIST_FIRST(&engine->keys); key && !error; key = LIST_NEXT(key, link))
         error = lanes_overdue(key, now);
     if (!error)
@@ -96,13 +102,21 @@ static void fail_key(struct sharded_key *key)
     skv__lanes_advance(key);
 }
 
+void skv__engine_fail(struct engine *engine, struct skv__error *failure)
+{
+    if (engine->failure)
+        return;
+    engine->failure = skv__error_retain(failure);
+    skv__log_failure(engine->runtime, failure, engine->store);
+    skv__moves_cancel(engine);
+    skv__each_key(engine, fail_key);
+    skv__meeting_review(engine);
+}
+
 void skv__watchdog_failed(struct skv__channel *channel, struct skv__error *failure)
 {
     struct engine *engine = SKV__CONTAINER(channel, struct engine, channel);
     skv__engine_lock(engine);
-    engine->failure = skv__error_retain(failure);
-    skv__log_failure(engine->runtime, failure, engine->store);
-    skv__each_key(engine, fail_key);
-    skv__meeting_review(engine);
+    skv__engine_fail(engine, failure);
     skv__engine_unlock(engine);
 }

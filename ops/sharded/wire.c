@@ -17,7 +17,8 @@ struct fixed_part {
     uint16_t message_bytes;
     uint16_t cause_offset;
     uint16_t type;
-    uint16_t kind;
+    uint8_t kind;
+    uint8_t keeps_data;
     uint8_t dtype;
     uint8_t form;
     uint8_t wants_value;
@@ -62,6 +63,7 @@ size_t skv__envelope_encode(const struct skv__envelope *envelope, void *header)
         .cause_offset = failure ? failure->cause_offset : 0,
         .type = envelope->type,
         .kind = envelope->ask.kind,
+        .keeps_data = envelope->ask.keeps_data,
         .dtype = envelope->payload.dtype,
         .form = envelope->payload.form,
         .rows = envelope->payload.rows,
@@ -100,7 +102,8 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
         .name = {fixed.name_bytes ? start + name_at : NULL, fixed.number},
         .slice = fixed.slice,
         .payload = {fixed.form, fixed.dtype, .rows = fixed.rows},
-        .ask = {fixed.kind, fixed.wants_value, fixed.priority, .root = fixed.root},
+        .ask = {fixed.kind, fixed.wants_value, fixed.priority, .root = fixed.root,
+                .keeps_data = fixed.keeps_data},
         .rounds = fixed.rounds,
         .breaks_key = fixed.breaks_key,
     };

@@ -24,6 +24,7 @@ struct skv__ask {
     int priority;
     int root;
     struct skv__recipe recipe; /* of a PUSH or an APPLY */
+    bool keeps_data;           /* on its GPU, in place of a payload */
 };
 
 struct skv__description {
