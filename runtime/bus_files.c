@@ -15,6 +15,7 @@
 #define NOMINAL_MICROSECONDS 10
 
 #define IS_STARPU_1_3 (STARPU_MAJOR_VERSION == 1 && STARPU_MINOR_VERSION < 4)
+#define MOST_NUMA_NODES (IS_STARPU_1_3 ? 1 : STARPU_MAXNUMANODES)
 
 /* As StarPU counts them. If one number differed from its own, it would measure after all. */
 struct machine {
@@ -39,7 +40,7 @@ static bool count_processors(struct skv__visit *visit, struct machine *machine)
         int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
         int numa_nodes = hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE);
         machine->cores = (int)hwloc_get_nbobjs_by_depth(topology, depth);
-        machine->numa_nodes = IS_STARPU_1_3 ? 1 : SKV__CLAMP(numa_nodes, 1, STARPU_MAXNUMANODES);
+        machine->numa_nodes = SKV__CLAMP(numa_nodes, 1, MOST_NUMA_NODES);
     }
     hwloc_topology_destroy(topology);
     return loaded;

@@ -17,7 +17,8 @@ skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_ta
 /* As skv_submit(), for the library's own tasks. The function runs inside work at `place`, on its
  * worker, and every tensor stays at its home. They are released when the work has ended, and its
  * failure marks the outputs. */
-skv_status skv__submit_at(skv_runtime *runtime, const skv_task *task, struct skv__device *place);
+skv_status skv__submit_at(skv_runtime *runtime, const skv_task *description,
+                          struct skv__device *place);
 
 /* ---- What the two ways of submitting share ---- */
 

@@ -23,7 +23,8 @@ static void new_tensors_hold_zeros_even_in_reused_memory(void)
 
     skv_tensor *empty = new_integers(runtime, 0, 0);
     EQUAL(skv_tensor_device(empty), 0);
-    submit_on(runtime, count_call, &(atomic_int){0}, empty, SKV_READ_WRITE, 0);
+    atomic_int calls = 0;
+    submit_on(runtime, count_call, &calls, empty, SKV_READ_WRITE, 0);
     OK(skv_wait_write(empty));
     EQUAL(skv_tensor_device(new_integers(runtime, SKV_HOST, 1)), SKV_HOST);
     OK(skv_runtime_destroy(runtime));

@@ -134,7 +134,8 @@ static void devices_start_as_guests(void)
     skv_store *store = open_store(runtime, "device", 0);
     skv_tensor *tensor = new_integers(runtime, 1, 1000);
     OK(skv_init(store, skv_key_int(0), tensor, NULL));
-    OK(skv_push_many(store, (skv_entry[]){{skv_key_int(0), tensor}, {skv_key_int(0), tensor}}, 2, 0));
+    OK(skv_push_many(store, (skv_entry[]){{skv_key_int(0), tensor}, {skv_key_int(0), tensor}}, 2,
+                     0));
     OK(skv_wait_all(runtime));
     for (int number = 1; number < SIGRTMIN; number++) {
         struct sigaction now = {0};
@@ -149,7 +150,8 @@ static void devices_start_as_guests(void)
     snprintf(path, sizeof path, "%s/.starpu", job_folder());
     CHECK(access(path, F_OK) != 0);
 
-    submit_on(runtime, count_call, &(atomic_int){0}, tensor, SKV_READ_WRITE, 0);
+    atomic_int calls = 0;
+    submit_on(runtime, count_call, &calls, tensor, SKV_READ_WRITE, 0);
     OK(skv_wait_read(tensor));
     sleep_seconds(0.1);
     double share = cpu_share_while_sleeping();
