@@ -48,6 +48,7 @@ libcore_la_SOURCES += \
 	ops/sharded/placement.c \
 	ops/sharded/post.c \
 	ops/sharded/progress.c \
+	ops/sharded/reply.c \
 	ops/sharded/round.c \
 	ops/sharded/scatter.c \
 	ops/sharded/sharded.h \

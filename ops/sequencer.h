@@ -64,7 +64,7 @@ struct skv__sequencer;
 /* With a null transport there is one rank. Otherwise it opens a channel, whose rules apply. */
 skv_status skv__sequencer_open(const char *call, skv_runtime *runtime,
                                struct skv__transport *transport, struct skv__sequencer_user user,
-                               struct skv__sequencer **sequencer);
+                               struct skv__sequencer **result);
 
 /* Waits for the batches that have come. Null is allowed. */
 void skv__sequencer_close(struct skv__sequencer *sequencer);

@@ -370,6 +370,15 @@ bool skv__round_awaits_only_us(const struct slice *slice, enum skv__op_kind kind
 void skv__slice_moved(struct slice *slice, enum move_kind kind, struct request *pull,
                       struct skv__error *failure);
 
+/* reply.c */
+void skv__choose_how_to_reply(const struct slice *slice, struct request *request);
+/* Puts the reply in a buffer of its own. Inside work, and without the lock. */
+void skv__pack_reply(const struct slice *slice, struct request *request);
+/* Ends a request that is on no list. For our own, the lane may submit its next meanwhile. */
+void skv__answer(struct slice *slice, struct request *request, struct outcome outcome);
+void skv__answer_all(struct slice *slice, struct request_list *list, struct outcome outcome);
+void skv__drop_other_ranks_requests(struct request_list *list); /* that a move has answered */
+
 /* moves.c. The first two take the lock; close also after an open that has failed. */
 skv_status skv__moves_open(struct engine *engine);
 void skv__moves_close(struct engine *engine);

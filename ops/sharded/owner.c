@@ -1,116 +1,9 @@
-/* The owner's side: collecting requests into rounds, and replying. */
+/* The owner's side: collecting requests into rounds, and running those and pulls. */
 #include "ops/sharded/engine.h"
 
 #include "runtime/util.h"
 
 #include <limits.h>
-
-/* Gives the request its reply in a buffer of its own, if the slice's memory cannot serve. Runs
- * without the lock. */
-static void pack_reply(const struct slice *slice, struct request *request)
-{
-    if (!skv__contents_read(&slice->contents, &request->payload, pool_of(slice->key),
-                            &request->reply))
-        skv__error_keep_first(&request->reply_failure, skv__slice_out_of_memory(slice));
-}
-
-static void choose_how_to_reply(const struct slice *slice, struct request *request)
-{
-    if (!request->ask.wants_value)
-        return;
-    if (request->op) {
-        const struct progress *progress = progress_of(request->op);
-        request->writes_outputs = !progress->assembles && (progress->ready & SKV__OUTPUTS_READY);
-        request->packs_reply = !request->writes_outputs;
-    } else {
-        /* Asynchronous pushes would otherwise wait for the link, or for a rank that has stopped. */
-        request->packs_reply = request->payload.form == PAYLOAD_IDS ||
-                               slice->key->front->shape.is_sparse || slice->key->device ||
-                               slice->key->engine->store->type->asynchronous;
-    }
-}
-
-static void free_request(struct request *request)
-{
-    skv__payload_free(&request->reply);
-    skv__pool_free(request);
-}
-
-static void reply_sent(void *context)
-{
-    struct request *request = context;
-    struct slice *slice = request->slice;
-    skv__engine_lock(slice->key->engine);
-    slice->readers -= request->reply.form == PAYLOAD_NONE;
-    free_request(request);
-    skv__slice_advance(slice);
-    skv__errand_end(slice->key);
-}
-
-static void reply_to_other_rank(struct slice *slice, struct request *request,
-                                struct outcome outcome)
-{
-    struct sharded_key *key = slice->key;
-    struct skv__envelope envelope = {.type = SKV__REPLY,
-                                     .name = key->name,
-                                     .slice = slice->index,
-                                     .failure = outcome.failure,
-                                     .rounds = slice->rounds,
-                                     .breaks_key = outcome.breaks_key};
-    bool has_value = request->ask.wants_value && !outcome.failure;
-    bool from_slice = has_value && request->reply.form == PAYLOAD_NONE;
-    if (from_slice) {
-        envelope.payload = dense_payload(key, slice->index, key->front->shape.dtype);
-        envelope.payload.data = slice->contents.value;
-    } else if (has_value) {
-        envelope.payload = request->reply;
-    }
-    if (skv__post(key->engine, request->rank, request->ask.priority, &envelope,
-                  has_value ? reply_sent : NULL, request) &&
-        has_value) {
-        slice->readers += from_slice;
-        skv__errand_begin(key);
-    } else {
-        free_request(request);
-    }
-}
-
-/* Ends a request that is on no list. For our own, the lane may submit its next before this returns.
- */
-static void answer(struct slice *slice, struct request *request, struct outcome outcome)
-{
-    struct skv__error *reply_failure = request->reply_failure;
-    if (!outcome.failure && request->ask.wants_value)
-        outcome.failure = reply_failure ? reply_failure : slice->contents.failure;
-    skv__payload_free(&request->payload);
-    skv__error_assign(&request->failure, NULL);
-    if (outcome.failure)
-        skv__payload_free(&request->reply);
-    if (request->op) {
-        if (request->reads_inputs)
-            skv__inputs_returned(progress_of(request->op));
-        skv__lane_answer(&slice->key->lanes[slice->index], outcome, request->reply);
-    } else {
-        reply_to_other_rank(slice, request, outcome);
-    }
-    skv__error_release(reply_failure);
-}
-
-/* Ours goes last: it may end the key, or start the next round. */
-static void answer_all(struct slice *slice, struct request_list *list, struct outcome outcome)
-{
-    struct request *ours = NULL;
-    while (!TAILQ_EMPTY(list)) {
-        struct request *request = TAILQ_FIRST(list);
-        TAILQ_REMOVE(list, request, link);
-        if (request->op)
-            ours = request;
-        else
-            answer(slice, request, outcome);
-    }
-    if (ours)
-        answer(slice, ours, outcome);
-}
 
 static void start_job(struct slice *slice, struct skv__job *job, struct errand errand)
 {
@@ -138,7 +31,7 @@ static void run_pull(struct skv__job *job)
     if (!slice->contents.failure && request->writes_outputs)
         skv__deliver_slice(request->op, slice->index, slice->contents.value);
     else if (!slice->contents.failure && request->packs_reply)
-        pack_reply(slice, request);
+        skv__pack_reply(slice, request);
 }
 
 /* Needs the lock. */
@@ -146,7 +39,7 @@ static void end_pull(struct request *request)
 {
     struct slice *slice = request->slice;
     /* Still a reader, so that no round changes the mark under the answer. */
-    answer(slice, request, (struct outcome){0});
+    skv__answer(slice, request, (struct outcome){0});
     slice->readers--;
     skv__slice_advance(slice);
 }
@@ -169,7 +62,7 @@ static void start_pulls(struct slice *slice)
     while (!TAILQ_EMPTY(&slice->pulls)) {
         struct request *pull = TAILQ_FIRST(&slice->pulls);
         TAILQ_REMOVE(&slice->pulls, pull, link);
-        choose_how_to_reply(slice, pull);
+        skv__choose_how_to_reply(slice, pull);
         if (pull->writes_outputs && !slice->contents.failure &&
             skv__move_is_useful(slice, MOVE_VALUE, pull) &&
             !skv__move_start(slice, MOVE_VALUE, pull, pull->ask.priority)) {
@@ -184,7 +77,7 @@ static void start_pulls(struct slice *slice)
                       (struct errand){"pull", .priority = priority + goes_first,
                                       .place = slice->key->device, run_pull, finish_pull});
         } else {
-            answer(slice, pull, (struct outcome){0});
+            skv__answer(slice, pull, (struct outcome){0});
         }
     }
 }
@@ -196,7 +89,7 @@ static void run_round(struct skv__job *job)
     struct request *request;
     TAILQ_FOREACH (request, &slice->round, link)
         if (!slice->outcome.failure && !slice->contents.failure && request->packs_reply)
-            pack_reply(slice, request);
+            skv__pack_reply(slice, request);
 }
 
 static int priority_of_round(const struct slice *slice)
@@ -212,7 +105,7 @@ static void end_round(struct slice *slice, struct outcome outcome)
 {
     /* The pulls that came meanwhile go before the next round, or it could starve them. */
     slice->readers++;
-    answer_all(slice, &slice->round, outcome);
+    skv__answer_all(slice, &slice->round, outcome);
     start_pulls(slice);
     slice->readers--;
     skv__slice_advance(slice);
@@ -251,7 +144,7 @@ static void start_update(struct slice *slice, struct skv__error *failure)
     /* A move fills the outputs in one process, and otherwise replies to the other ranks. */
     TAILQ_FOREACH (request, &slice->round, link)
         if (!slice->spreads_value || (request->op && slice->key->engine->size > 1))
-            choose_how_to_reply(slice, request);
+            skv__choose_how_to_reply(slice, request);
     bool needs_cpu = first->ask.recipe.kind == SKV__UPDATER;
     start_job(slice, &slice->job,
               (struct errand){"update", .priority = priority_of_round(slice),
@@ -268,18 +161,6 @@ static void start_round(struct slice *slice)
         start_update(slice, failure);
 }
 
-static void drop_other_ranks_requests(struct request_list *list)
-{
-    for (struct request *request = TAILQ_FIRST(list), *next; request; request = next) {
-        next = TAILQ_NEXT(request, link);
-        if (!request->op) {
-            TAILQ_REMOVE(list, request, link);
-            skv__payload_free(&request->payload);
-            free_request(request);
-        }
-    }
-}
-
 void skv__slice_moved(struct slice *slice, enum move_kind kind, struct request *pull,
                       struct skv__error *failure)
 {
@@ -290,7 +171,7 @@ void skv__slice_moved(struct slice *slice, enum move_kind kind, struct request *
         start_update(slice, failure);
     } else {
         if (!failure)
-            drop_other_ranks_requests(&slice->round);
+            skv__drop_other_ranks_requests(&slice->round);
         end_round(slice, (struct outcome){.failure = failure});
     }
 }
@@ -371,5 +252,5 @@ void skv__slice_refuse_all(struct slice *slice, struct skv__error *failure)
     TAILQ_CONCAT(&refused, &slice->pushes, link);
     TAILQ_CONCAT(&refused, &slice->pulls, link);
     slice->change_count = 0;
-    answer_all(slice, &refused, (struct outcome){failure, .breaks_key = true});
+    skv__answer_all(slice, &refused, (struct outcome){failure, .breaks_key = true});
 }

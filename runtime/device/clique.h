@@ -63,7 +63,7 @@ struct skv__error *skv__clique_new_id(struct skv__clique_id *id);
 
 /* With `ranks` 1 it takes all the runtime's GPUs. Close the clique whatever the result. */
 struct skv__error *skv__clique_begin(const struct skv__clique_id *id, int rank, int ranks,
-                                     double timeout, struct skv__clique **clique);
+                                     double timeout, struct skv__clique **result);
 
 /* Waits for at most `seconds` for it to connect, and fails once that has taken the time-out. */
 struct skv__error *skv__clique_await(struct skv__clique *clique, double seconds, bool *is_ready);

@@ -16,9 +16,9 @@ struct skv__error *skv__clique_new_id(struct skv__clique_id *id)
 }
 
 struct skv__error *skv__clique_begin(const struct skv__clique_id *id, int rank, int ranks,
-                                     double timeout, struct skv__clique **clique)
+                                     double timeout, struct skv__clique **result)
 {
-    (void)id, (void)rank, (void)ranks, (void)timeout, (void)clique;
+    (void)id, (void)rank, (void)ranks, (void)timeout, (void)result;
     return NULL;
 }
 
