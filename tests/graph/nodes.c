@@ -15,7 +15,7 @@ skv_graph *new_graph(skv_store *store, int64_t steps_in_flight)
 skv_status add_node(skv_graph *graph, const char *name, skv_task_function function, void *argument,
                     size_t use_count, const skv_use *uses)
 {
-    const skv_task node = {sizeof node, name, function, argument, 0, uses, use_count, 0};
+    const skv_task node = {sizeof node, name, function, argument, 0, uses, use_count, 0, NULL};
     return skv_graph_add_node(graph, &node);
 }
 
@@ -45,7 +45,8 @@ void add_sum(skv_graph *graph, const char *name, float constant, size_t use_coun
     struct sum sum = {.constant = constant, .count = use_count};
     for (size_t i = 0; i < use_count; i++)
         sum.accesses[i] = uses[i].access;
-    const skv_task node = {sizeof node, name, compute_sum, &sum, sizeof sum, uses, use_count, 0};
+    const skv_task node = {sizeof node, name,      compute_sum, &sum, sizeof sum,
+                           uses,        use_count, 0,           NULL};
     OK(skv_graph_add_node(graph, &node));
 }
 

@@ -69,7 +69,7 @@ static skv_status record_update(const skv_update *update, void *user)
 static void add_recorded(skv_graph *graph, char kind, int layer, size_t count, const skv_use *uses)
 {
     char name[] = {kind, (char)('0' + layer), '\0'};
-    const skv_task node = {sizeof node, name, record_node, name, sizeof name, uses, count, 0};
+    const skv_task node = {sizeof node, name, record_node, name, sizeof name, uses, count, 0, NULL};
     OK(skv_graph_add_node(graph, &node));
 }
 
