@@ -98,7 +98,7 @@ struct skv_graph {
     int64_t next_step;
     size_t queued; /* how many nodes, and then pushes, of that step an interrupted run has queued */
     bool is_running;
-    atomic_bool is_in_trace; /* the last boundary between steps was recorded */
+    atomic_uint_fast64_t marked_trace; /* that has the last boundary between steps, or 0 */
 };
 
 static inline bool skv__pulls_rows(const struct skv__parameter *parameter)

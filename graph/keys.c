@@ -217,8 +217,12 @@ skv_status skv__push_gradients(const char *call, skv_store *store, struct skv__p
 skv_status skv_graph_clear_failure(skv_graph *graph)
 {
     skv_status status = skv__graph_check(__func__, graph, true);
+    if (status == SKV_OK)
+        status = skv__graph_check_may_wait(__func__, graph);
     if (status != SKV_OK)
         return status;
+    /* Steps that are still queued would bring the failure back, and not on all ranks. */
+    skv__error_release(skv__graph_drain(__func__, graph));
     struct skv__plan plan;
     skv__store_lock(graph->store);
     status = skv__plan_begin(&plan, __func__, graph->store, graph->parameter_count);

@@ -35,6 +35,14 @@ static void wait_for(const char *call, const skv_graph *graph, struct skv__watch
     skv__counter_wait(call, graph->store->runtime, &watch->pending, 0);
 }
 
+/* For a drain, which a trace shows as one wait. Notes what ended this part, if it blocks. */
+static void drain_part(const skv_graph *graph, struct skv__watch *watch, uint64_t *ended_by)
+{
+    uint64_t cause = skv__counter_wait(NULL, graph->store->runtime, &watch->pending, 0);
+    if (cause)
+        *ended_by = cause;
+}
+
 static void wait_for_step(const char *call, const skv_graph *graph, struct skv__graph_step *step)
 {
     wait_for(call, graph, &step->tasks);
@@ -63,8 +71,15 @@ static struct skv__error *take_all_failures(skv_graph *graph)
 
 struct skv__error *skv__graph_drain(const char *call, skv_graph *graph)
 {
-    for (size_t i = 0; i < graph->step_count; i++)
-        wait_for_step(call, graph, &graph->steps[place_in_ring(graph, i)]);
+    const skv_store *store = graph->store;
+    struct skv__event *event = skv__drain_event(call, store->runtime, "graph", store->label);
+    uint64_t ended_by = 0;
+    for (size_t i = 0; i < graph->step_count; i++) {
+        struct skv__graph_step *step = &graph->steps[place_in_ring(graph, i)];
+        drain_part(graph, &step->tasks, &ended_by);
+        drain_part(graph, &step->operations, &ended_by);
+    }
+    skv__wait_event_close(event, ended_by);
     return take_all_failures(graph);
 }
 
@@ -160,7 +175,7 @@ static skv_status invoke(void *const *data, void *argument)
 
 static void mark_in_trace(skv_graph *graph)
 {
-    graph->is_in_trace = skv_trace_is_on(graph->store->runtime);
+    graph->marked_trace = skv__current_trace(&graph->store->runtime->recorder);
     skv_trace_step(graph->store->runtime, graph->name);
 }
 
@@ -168,7 +183,8 @@ static void mark_in_trace(skv_graph *graph)
 static void begin_in_trace(skv_graph *graph)
 {
     const struct skv__graph_step *last = &graph->steps[place_in_ring(graph, graph->step_count - 1)];
-    if (last->tasks.pending.value == 0 && !graph->is_in_trace && graph->task_count > 0)
+    if (last->tasks.pending.value == 0 && graph->task_count > 0 &&
+        graph->marked_trace != skv__current_trace(&graph->store->runtime->recorder))
         mark_in_trace(graph);
 }
 

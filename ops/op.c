@@ -52,6 +52,7 @@ static void open_event(struct skv__op *op)
     if (!op->event)
         return;
     op->event->track.kind = SKV__NO_TRACK;
+    op->event->schedule = op->store->runtime->schedule;
     op->event->slices = spec->key->slicing.count;
     for (size_t i = 0; i < op->hold_count; i++)
         skv__history_queue(op->event, op->holds[i].use);
@@ -66,11 +67,14 @@ static void start_event(struct skv__op *op)
     op->event->label.bytes = largest_bytes(op->spec.inputs, op->spec.input_count);
 }
 
+/* A graph's operation is no call of the caller's, so it adds no words to the node's failure. */
 static void note_input_failure(struct skv__op *op)
 {
     for (size_t i = 0; i < op->spec.input_count && !op->input_failure; i++) {
-        const struct skv__error *mark = op->spec.inputs[i]->failure;
-        if (mark)
+        struct skv__error *mark = op->spec.inputs[i]->failure;
+        if (mark && op->spec.watch)
+            op->input_failure = skv__error_retain(mark);
+        else if (mark)
             op->input_failure = skv__error_follow(
                 mark, "%s of %s on rank %d: its input had failed: ", op->spec.call,
                 skv__key_text(op->spec.key->name).text, op->store->rank);

@@ -100,7 +100,10 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
 
 struct skv__error *skv__store_drain(const char *call, skv_store *store)
 {
-    skv__counter_wait(call, store->runtime, &store->pending, 0);
+    struct skv__event *event = skv__drain_event(call, store->runtime, "store", store->label);
+    uint64_t ended_by = skv__counter_wait(NULL, store->runtime, &store->pending, 0);
+    skv__wait_event_close(event, ended_by);
+    store->drained_by = ended_by;
     return skv__take_failure(store->runtime, store);
 }
 

@@ -16,6 +16,7 @@ struct skv_store {
     int64_t slice_bytes;
     int64_t max_staleness; /* 0: no bound */
     struct skv__counter pending;
+    atomic_uint_fast64_t drained_by; /* for a trace: what ended the last drain, if it blocked */
 
     /* Guarded by submit_lock. */
     struct skv__dependent dependent;

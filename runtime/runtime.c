@@ -111,7 +111,7 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
     if (status != SKV_OK)
         return status;
 
-    skv__counter_wait(__func__, runtime, &runtime->pending, 0);
+    skv__runtime_drain(__func__, runtime);
     struct skv__error *failure = skv__take_failure(runtime, runtime);
     while (!TAILQ_EMPTY(&runtime->dependents)) {
         struct skv__dependent *dependent = TAILQ_FIRST(&runtime->dependents);

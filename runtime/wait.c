@@ -46,6 +46,20 @@ struct skv__event *skv__wait_event(const char *call, skv_runtime *runtime, size_
                            most_needs);
 }
 
+struct skv__event *skv__drain_event(const char *call, skv_runtime *runtime, const char *kind,
+                                    const char *store)
+{
+    struct skv__label label = {SKV__WAIT_EVENT, .name = call, .kind = kind, .subject.store = store};
+    return skv__event_open(&runtime->recorder, &label, 0);
+}
+
+void skv__wait_event_close(struct skv__event *event, uint64_t ended_by)
+{
+    if (event)
+        event->after = ended_by;
+    skv__event_close(event);
+}
+
 uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__counter *counter,
                            size_t at_most)
 {
@@ -63,10 +77,14 @@ uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__c
     pthread_mutex_unlock(&runtime->lock);
     if (blocks)
         skv__wait_end(runtime);
-    if (event)
-        event->after = cause;
-    skv__event_close(event);
+    skv__wait_event_close(event, cause);
     return cause;
+}
+
+void skv__runtime_drain(const char *call, skv_runtime *runtime)
+{
+    struct skv__event *event = skv__drain_event(call, runtime, "all", NULL);
+    skv__wait_event_close(event, skv__counter_wait(NULL, runtime, &runtime->pending, 0));
 }
 
 bool skv__inside_task(void)
@@ -154,6 +172,6 @@ skv_status skv_wait_all(skv_runtime *runtime)
     skv_status status = skv__check_may_wait(__func__);
     if (status != SKV_OK)
         return status;
-    skv__counter_wait(__func__, runtime, &runtime->pending, 0);
+    skv__runtime_drain(__func__, runtime);
     return skv__error_report(skv__take_failure(runtime, runtime));
 }

@@ -46,6 +46,17 @@ uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__c
 /* Opens the event of a wait that begins now. */
 struct skv__event *skv__wait_event(const char *call, skv_runtime *runtime, size_t most_needs);
 
+/* The same for a wait for all work of some `kind`, which is recorded whether it blocks or not.
+ * `store` is a label, or null. */
+struct skv__event *skv__drain_event(const char *call, skv_runtime *runtime, const char *kind,
+                                    const char *store);
+
+/* Closes either, with the event that ended the wait, or 0. */
+void skv__wait_event_close(struct skv__event *event, uint64_t ended_by);
+
+/* Waits for all tasks and operations. */
+void skv__runtime_drain(const char *call, skv_runtime *runtime);
+
 /* Whether this thread is a worker, which must not wait; the second also makes that an error. */
 bool skv__inside_task(void);
 skv_status skv__check_may_wait(const char *call);

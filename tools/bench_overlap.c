@@ -274,20 +274,10 @@ static struct settings parse_settings(const char *program, int argc, char **argv
     return settings;
 }
 
-/* STARKV_TRACE names the schedule that the runtime starts with, so make it the first mode's. */
-static void choose_first_schedule(const struct settings *settings)
-{
-    enum mode first = MODE_PRIORITY;
-    while (first <= MODE_SERIAL && !settings->modes[first])
-        first++;
-    setenv("STARKV_SCHEDULE", mode_names[first <= MODE_SERIAL ? first : MODE_PRIORITY], true);
-}
-
 int bench_overlap_main(int argc, char **argv)
 {
     const char *program = "starkv bench overlap";
     struct benchmark bench = {.settings = parse_settings(program, argc, argv)};
-    choose_first_schedule(&bench.settings);
     skv_status status = job_start(&bench.job, program, "dist_sync");
     if (status == SKV_OK)
         status = run(&bench);

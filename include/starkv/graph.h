@@ -98,17 +98,19 @@ SKV_API skv_status skv_graph_compile(skv_graph *graph);
  * Between runs the caller may wait for any tensor, and use it, as usual. Inside skv_step_begin()
  * the gradients of several runs add up until the commit.
  *
- * A step's failure, unless a wait has reported it, comes from the run `steps_in_flight` + 1 later,
- * on every rank that it reaches. That run queues nothing, and acts as skv_graph_wait(). After
- * SKV_ERR_NO_MEMORY a step may be queued in part; the next run queues the rest of it. */
+ * A step's failure comes from the run `steps_in_flight` + 1 later, on every rank that it reaches,
+ * unless a wait has reported it after the step's end. That run queues nothing, and acts as
+ * skv_graph_wait(). After SKV_ERR_NO_MEMORY a step may be queued in part; the next run queues the
+ * rest of it. */
 SKV_API skv_status skv_graph_run(skv_graph *graph);
 
 /* Waits for all queued steps, with their pushes and pulls. Returns their first unreported failure,
  * and counts the later ones as reported. */
 SKV_API skv_status skv_graph_wait(skv_graph *graph);
 
-/* skv_clear_failure() for every key that the graph pushes to, so that training can go on from the
- * keys' last good values. All ranks call it. */
+/* Waits for all queued steps and counts their failures as reported. Then does skv_clear_failure()
+ * for every key that the graph pushes to, so that training can go on from the keys' last good
+ * values. All ranks call it, after the same number of steps. */
 SKV_API skv_status skv_graph_clear_failure(skv_graph *graph);
 
 /* Inside a node: the number of its step, counted from 0 for each graph. Elsewhere: -1. */

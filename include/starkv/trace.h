@@ -39,7 +39,7 @@ typedef struct skv_span {
     double start;
 } skv_span;
 
-/* `name` must stay valid until the end. The span is shown on the thread that ends it. */
+/* `name` and the runtime must outlast it. The span is shown on the thread that ends it. */
 SKV_API skv_span skv_span_begin(skv_runtime *runtime, const char *name);
 SKV_API void skv_span_end(skv_span span);
 

@@ -82,7 +82,9 @@ void skv__arrival_receive(struct engine *engine, int rank, enum skv__message_typ
 void skv__arrive(struct engine *engine, enum skv__message_type type)
 {
     skv__engine_lock(engine);
+    uint64_t cause = skv__set_cause(engine->store->drained_by);
     skv__post_to_all(engine, &(struct skv__envelope){.type = type});
+    skv__set_cause(cause);
     skv__arrival_receive(engine, engine->rank, type);
     skv__engine_unlock(engine);
 }

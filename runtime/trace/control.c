@@ -101,11 +101,24 @@ static struct skv__error *start(const char *call, skv_runtime *runtime, struct r
     skv__recorder_limit(&runtime->recorder,
                         (size_t)(request.memory_bytes ? request.memory_bytes : terms.memory_bytes));
     trace->from_environment = request.from_environment;
-    trace->part = (struct skv__part){.rank = runtime->rank,
-                                     .ranks = runtime->ranks,
-                                     .schedule = skv__schedule_name(runtime->schedule),
-                                     .clock = {terms.origin, reading, reading}};
+    trace->part = (struct skv__part){
+        .rank = runtime->rank, .ranks = runtime->ranks, .clock = {terms.origin, reading, reading}};
     return NULL;
+}
+
+/* That of most of the operations. The current one wins a tie. */
+static skv_schedule prevailing_schedule(const struct skv__recording *recording,
+                                        skv_schedule current)
+{
+    size_t counts[SKV_SCHEDULE_SERIAL + 1] = {0};
+    const struct skv__event *event;
+    STAILQ_FOREACH (event, &recording->events, link)
+        counts[event->schedule]++;
+    skv_schedule most = current;
+    for (size_t i = SKV_SCHEDULE_PRIORITY; i < SKV__COUNT(counts); i++)
+        if (counts[i] > counts[most])
+            most = (skv_schedule)i;
+    return most;
 }
 
 static struct skv__error *stop(const char *call, skv_runtime *runtime)
@@ -118,6 +131,8 @@ static struct skv__error *stop(const char *call, skv_runtime *runtime)
     skv__event_close(wait);
     skv__recorder_stop(&runtime->recorder, &trace->part.recording);
     trace->part.workers = skv__worker_count();
+    trace->part.schedule =
+        skv__schedule_name(prevailing_schedule(&trace->part.recording, runtime->schedule));
 
     bool alone = failure != NULL;
     skv__error_keep_first(&failure, skv__trace_file_write(call, runtime, &trace->file, &trace->part,

@@ -6,7 +6,7 @@
 #ifndef SKV_RUNTIME_TRACE_EVENT_H
 #define SKV_RUNTIME_TRACE_EVENT_H
 
-#include <starkv/base.h>
+#include <starkv/runtime.h>
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -76,7 +76,8 @@ struct skv__event {
     double end;
     int64_t out_bytes;
     int64_t slices;
-    int submitter; /* the number of the caller's thread, or -1 */
+    skv_schedule schedule; /* under which an operation was submitted; else 0 */
+    int submitter;         /* the number of the caller's thread, or -1 */
     uint32_t memory_bytes;
     uint32_t need_count;
     uint32_t need_capacity;
@@ -98,9 +99,9 @@ struct skv__recorder {
     int ranks;
     atomic_uint_fast64_t serial;
     atomic_size_t open_events;
+    atomic_uint_fast64_t first_id; /* earlier events were opened for an earlier trace */
 
     pthread_mutex_t lock; /* guards what follows, and the tensors' histories */
-    uint64_t first_id;    /* earlier events were opened for an earlier trace */
     size_t memory_limit;
     struct skv__recording recording;
 };
@@ -108,6 +109,12 @@ struct skv__recorder {
 static inline bool skv__is_recording(const struct skv__recorder *recorder)
 {
     return atomic_load_explicit(&recorder->is_on, memory_order_relaxed);
+}
+
+/* Tells one trace from another. 0 while nothing is being recorded. */
+static inline uint64_t skv__current_trace(const struct skv__recorder *recorder)
+{
+    return recorder->is_on ? recorder->first_id : 0;
 }
 
 /* One thread at a time. The stop moves the events to `recording`, whose owner frees them. */

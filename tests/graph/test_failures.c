@@ -1,6 +1,8 @@
 /* A failure inside a step is reported once, by name, and training can go on. */
 #include "tests/graph/nodes.h"
 
+#include <string.h>
+
 enum {
     IN_FLIGHT = 2,
     BAD_STEP = 3
@@ -37,7 +39,7 @@ static void all_ranks_stop_at_one_run_and_recover(skv_runtime *runtime)
         struct tally tally = doomed_tally(runtime, store);
         run_steps(tally.graph, BAD_STEP + IN_FLIGHT + 1);
         FAILS(SKV_ERR_TASK, skv_graph_run(tally.graph));
-        ERROR_MENTIONS("task \"backward\" failed on rank");
+        CHECK(strstr(skv_last_error(), "task \"backward\" failed on rank") == skv_last_error());
         ERROR_MENTIONS(FAILURE_TEXT);
         OK(skv_graph_wait(tally.graph));
         OK(skv_wait_all(runtime));
@@ -75,6 +77,36 @@ static void a_key_stays_marked_until_it_is_cleared(skv_runtime *runtime)
     run_steps(tally.graph, 1);
     FAILS(SKV_ERR_TASK, skv_graph_wait(tally.graph));
     ERROR_MENTIONS(FAILURE_TEXT);
+}
+
+/* The wait for the loss returns while the rest of its step has yet to fail. */
+static void nothing_of_a_cleared_failure_comes_later(skv_runtime *runtime)
+{
+    skv_store *store = open_store(runtime, "dist_sync", 0);
+    struct tally tally = {new_graph(store, IN_FLIGHT), VECTOR(runtime, 0), VECTOR(runtime, 0)};
+    skv_tensor *loss = VECTOR(runtime, 0);
+    skv_tensor *input = VECTOR(runtime, 0);
+    skv_tensor *gradient = VECTOR(runtime, 0);
+    add_gradients_in(store);
+    add_sum(tally.graph, "observe", 0, USES(READS(tally.value), WRITES(tally.seen)));
+    OK(skv_graph_add_input(tally.graph, input, NULL));
+    OK(add_node(tally.graph, "forward", fail_once, NULL, USES(WRITES(loss))));
+    add_sum(tally.graph, "backward", 0, USES(READS(loss), READS(input), WRITES(gradient)));
+    OK(PARAMETER(tally.graph, .key = key, .value = tally.value, GRADIENTS(gradient)));
+    OK(skv_graph_compile(tally.graph));
+    run_steps(tally.graph, BAD_STEP);
+    OK(skv_graph_wait(tally.graph));
+
+    struct gate gate;
+    close_gate(&gate, runtime, input, SKV_WRITE);
+    run_steps(tally.graph, 1);
+    EQUAL(skv_wait_read(loss), job_rank() == job_size() - 1 ? SKV_ERR_TASK : SKV_OK);
+    open_gate(&gate);
+    OK(skv_graph_clear_failure(tally.graph));
+    for (int i = 0; i < IN_FLIGHT + 2; i++)
+        SEES(tally, (BAD_STEP + i) * job_size());
+    OK(skv_graph_wait(tally.graph));
+    OK(skv_wait_all(runtime));
 }
 
 struct answer {
@@ -181,6 +213,7 @@ int main(int argc, char **argv)
         RUNTIME_TEST(all_ranks_stop_at_one_run_and_recover, ALONE | RANKS(3)),
         RUNTIME_TEST(whichever_wait_comes_first_reports, ALONE),
         RUNTIME_TEST(a_key_stays_marked_until_it_is_cleared, ALONE),
+        RUNTIME_TEST(nothing_of_a_cleared_failure_comes_later, ALONE | RANKS(2)),
         RUNTIME_TEST(bad_ids_from_a_function_queue_nothing, ALONE),
         RUNTIME_TEST(bad_ids_in_a_tensor_fail_their_step, ALONE),
         RUNTIME_TEST(a_node_cannot_wait_for_its_graph, ALONE),

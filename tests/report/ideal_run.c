@@ -21,7 +21,7 @@ enum text {
     TEXT_COUNT
 };
 
-static char *texts[TEXT_COUNT] = {"", "push", "pull", "hold", "apply", "update", "skv_wait_all"};
+static char *texts[TEXT_COUNT] = {"", "push", "pull", "hold", "apply", "update", "all"};
 
 /* One rank's program as it runs. */
 struct trainer {
@@ -129,7 +129,7 @@ static void run_step(struct trainer *trainer)
         operate(trainer, TEXT_APPLY, i, true);
     if (workload->waits_for_all) {
         struct event *wait = add(trainer, CATEGORY_WAIT, 0);
-        wait->name = TEXT_WAIT_ALL;
+        wait->kind = TEXT_WAIT_ALL;
         wait->ready = wait->start = trainer->call_time;
         trainer->call_time = trainer->now;
     }

@@ -51,9 +51,10 @@ static void write_event(FILE *file, int id, const struct sketched_event *event)
             1000 * event->end, event->peer, event->priority, (long long)event->bytes);
     if (event->kind)
         fprintf(file, ",\"kind\":\"%s\"", event->kind);
+    if (event->key || event->store)
+        fprintf(file, ",\"store\":\"%s\"", event->store ? event->store : "dist_sync#1");
     if (event->key)
-        fprintf(file, ",\"store\":\"%s\",\"key\":\"%s\"",
-                event->store ? event->store : "dist_sync#1", event->key);
+        fprintf(file, ",\"key\":\"%s\"", event->key);
     if (event->after)
         fprintf(file, ",\"after\":%d", event->after);
     if (event->ended_by)

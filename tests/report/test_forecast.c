@@ -100,29 +100,6 @@ static void each_schedule_takes_its_time_on_a_slow_link(void)
     TAKES(predict(&workload, 80, 0).step, 24 + 400);
 }
 
-static void a_late_change_to_serial_is_seen(void)
-{
-    const struct workload workload = four_layers();
-    struct ideal_run *run = ideal_run_create(&workload);
-    const double instant = 1e-3;
-    double step_end = 0;
-    for (int32_t i = run->trace.event_count - 1; i >= 0; i--) {
-        struct event *event = &run->trace.events[i];
-        if (event->category == CATEGORY_OPERATION) {
-            step_end = event->key == 0 ? event->start : step_end;
-            event->ready = event->start = event->end = step_end + instant;
-        } else if (event->need_count > 0) {
-            event->after = run->trace.needs[event->first_need];
-            event->end += 2 * instant;
-        }
-    }
-    struct forecast forecast;
-    OK(forecast_make(&run->findings, 80, 0, &forecast));
-    TAKES(forecast.asked.step, 24 + 400);
-    forecast_free(&forecast);
-    ideal_run_free(run);
-}
-
 static void a_fast_link_leaves_computation_and_a_round_trip(void)
 {
     struct workload workload = four_layers();
@@ -361,7 +338,6 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         TEST(the_bound_is_that_of_the_manual, ALONE),
         TEST(each_schedule_takes_its_time_on_a_slow_link, ALONE),
-        TEST(a_late_change_to_serial_is_seen, ALONE),
         TEST(a_fast_link_leaves_computation_and_a_round_trip, ALONE),
         TEST(replies_wait_for_the_commit, ALONE),
         TEST(a_key_of_one_slice_loads_one_link, ALONE),

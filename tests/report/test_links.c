@@ -43,7 +43,7 @@ static struct sketch *three_keys(struct schedule schedule)
     double now = PUSHED;
     if (schedule.waits_for_all) {
         now = sketch->events[last].end;
-        ADD("wait", 0, PUSHED, now, .name = "skv_wait_all", .after = last);
+        ADD("wait", 0, PUSHED, now, .kind = "all", .after = last);
     }
     for (int i = 0; i < KEYS; i++) {
         const double end = fmax(now, sketch->events[pushes[i]].end);
@@ -105,7 +105,7 @@ static void a_wait_for_another_store_hides_no_inversion(void)
     struct sketch *sketch = three_keys((struct schedule){{2, 1, 0}, {0, 1, 2}, .forward = FORWARD});
     const int metric =
         ADD("operation", 0, 1, 2, .kind = "push", .key = "loss", .store = "dist_sync#2");
-    ADD("wait", 0, 1, 2, .name = "skv_store_wait", .after = metric);
+    ADD("wait", 0, 1, 2, .kind = "store", .store = "dist_sync#2", .after = metric);
     EQUAL(sketch_analyse(sketch)->inversion_count, 2);
     sketch_free(sketch);
 }

@@ -51,7 +51,7 @@ static struct sketch *two_ranks(double compute_0, double compute_1, bool in_task
                 ADD("wait", rank, push->start, push->end, .after = pushes[rank],
                     .need = pushes[rank]);
             else if (step == STEPS - 1)
-                ADD("wait", rank, 0, push->end, .name = "skv_wait_all", .after = pushes[rank]);
+                ADD("wait", rank, 0, push->end, .kind = "all", .after = pushes[rank]);
             ADD("step", rank, free_at[rank], push->end, .kind = "mark");
             free_at[rank] = push->end;
         }
@@ -256,7 +256,7 @@ static void only_the_store_makes_a_gap_between_tasks_a_stall(void)
     /* The update has the only worker; then the worker is slow to wake. */
     const int second = ADD("task", 0, 14, 20, .queued = 4, .after = first, .need = first);
     const int third = ADD("task", 0, 23, 30, .queued = 2, .after = second, .need = second);
-    ADD("wait", 0, 0, 31, .name = "skv_wait_all",
+    ADD("wait", 0, 0, 31, .kind = "all",
         .after = add_local_push(sketch, "v", 30, 31, third), .need = push);
     const struct findings *findings = sketch_analyse(sketch);
     EQUAL(findings->stall_count, 2);

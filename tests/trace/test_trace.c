@@ -106,6 +106,58 @@ static void a_stall_leads_back_to_the_slower_rank(skv_runtime *runtime)
     EQUAL(messages, 1); /* the push to rank 0, or the reply from rank 1 */
 }
 
+static void the_schedule_is_that_of_most_operations(skv_runtime *runtime)
+{
+    skv_store *store = open_store(runtime, "local", 0);
+    skv_tensor *tensor = VECTOR(runtime, 1);
+    start(runtime);
+    OK(skv_init(store, skv_key_int(0), tensor, NULL));
+    OK(skv_runtime_set_schedule(runtime, SKV_SCHEDULE_FIFO));
+    for (int i = 0; i < 2; i++)
+        OK(skv_pushpull(store, skv_key_int(0), tensor, NULL, 0));
+    OK(skv_runtime_set_schedule(runtime, SKV_SCHEDULE_SERIAL));
+    stop_and_load(runtime);
+    IS_TEXT(only_event(0, "starkv_rank"), "schedule", "fifo");
+
+    start(runtime);
+    stop_and_load(runtime);
+    IS_TEXT(only_event(0, "starkv_rank"), "schedule", "serial");
+}
+
+static void a_wait_for_all_work_says_so_even_if_there_is_none(skv_runtime *runtime)
+{
+    skv_store *store = open_store(runtime, "local", 0);
+    start(runtime);
+    OK(skv_store_wait(store));
+    stop_and_load(runtime);
+    IS_TEXT(only_event(0, "skv_wait_all"), "kind", "all");
+    IS_TEXT(only_event(0, "skv_store_wait"), "kind", "store");
+    IS_TEXT(only_event(0, "skv_store_wait"), "store", "local#1");
+}
+
+static void an_arrival_follows_the_last_of_its_own_operations(skv_runtime *runtime)
+{
+    static const char *const messages[] = {"barrier", "leave", "close"};
+    static const char *const calls[] = {"skv_barrier", "skv_leave", "skv_store_destroy"};
+    skv_status (*const functions[])(skv_store *) = {skv_barrier, skv_leave, skv_store_destroy};
+    skv_store *store = open_store(runtime, "dist_sync", 0);
+    skv_tensor *tensor = VECTOR(runtime, 1);
+    OK(skv_init(store, skv_key_int(0), tensor, NULL));
+    OK(skv_store_wait(store));
+    /* Nothing then starts before the call blocks. */
+    OK(skv_runtime_set_schedule(runtime, SKV_SCHEDULE_SERIAL));
+    start(runtime);
+    for (size_t i = 0; i < COUNT(functions); i++) {
+        OK(skv_pushpull(store, skv_key_int(0), tensor, NULL, 0));
+        OK(functions[i](store));
+    }
+    stop_and_load(runtime);
+    for (int rank = 0; rank < job_size(); rank++)
+        for (size_t i = 0; i < COUNT(messages); i++)
+            EQUAL(number_of(only_event(rank, messages[i]), "after"),
+                  number_of(nth_event(rank, calls[i], 0), "after"));
+}
+
 static void the_oldest_events_are_dropped_and_counted(skv_runtime *runtime)
 {
     enum {
@@ -321,6 +373,9 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         RUNTIME_TEST(tasks_say_what_they_waited_for, ALONE | SILENT),
         RUNTIME_TEST(a_stall_leads_back_to_the_slower_rank, RANKS(2)),
+        RUNTIME_TEST(the_schedule_is_that_of_most_operations, ALONE),
+        RUNTIME_TEST(a_wait_for_all_work_says_so_even_if_there_is_none, ALONE),
+        RUNTIME_TEST(an_arrival_follows_the_last_of_its_own_operations, RANKS(2)),
         RUNTIME_TEST(the_oldest_events_are_dropped_and_counted, ALONE),
         RUNTIME_TEST(names_stay_text, ALONE),
         RUNTIME_TEST(spans_and_steps_get_tracks_where_they_nest, ALONE),

@@ -53,6 +53,7 @@ struct event {
     int32_t thread;   /* of the caller, that submitted it */
     int32_t name;     /* into `texts`; never NONE */
     int32_t kind;     /* likewise; "" where the file has none */
+    int32_t store;    /* likewise */
     int32_t key;      /* into `keys` */
     int32_t priority; /* 0 where the file has none */
     int32_t peer;
@@ -119,5 +120,11 @@ struct trace {
  * names the file and the cause, and there is nothing to free. */
 skv_status trace_read(const char *path, struct trace *trace);
 void trace_free(struct trace *trace);
+
+/* Whether it is a wait for all pending work of some kind, and not for one tensor or step. */
+static inline bool waits_for_all(const struct trace *trace, const struct event *event)
+{
+    return event->category == CATEGORY_WAIT && trace->texts[event->kind][0] != '\0';
+}
 
 #endif

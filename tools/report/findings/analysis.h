@@ -93,9 +93,6 @@ bool has_kind(const struct trace *trace, const struct event *event, const char *
 /* Whether an operation hands a gradient to the store. */
 bool is_push(const struct trace *trace, const struct event *operation);
 
-/* Whether a wait is for all pending operations, and not for one tensor. */
-bool waits_for_all(const struct trace *trace, const struct event *wait);
-
 /* What an event of this rank's at `time` counts in a mean per step: 0 outside the analysed steps.
  */
 double weight_at(const struct analysis *analysis, int32_t rank, double time);

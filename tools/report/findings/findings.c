@@ -63,14 +63,6 @@ bool is_push(const struct trace *trace, const struct event *operation)
            (has_kind(trace, operation, "push") || has_kind(trace, operation, "hold"));
 }
 
-bool waits_for_all(const struct trace *trace, const struct event *wait)
-{
-    const char *name = trace->texts[wait->name];
-    return wait->category == CATEGORY_WAIT &&
-           (strcmp(name, "skv_wait_all") == 0 || strcmp(name, "skv_store_wait") == 0 ||
-            strcmp(name, "skv_barrier") == 0 || strcmp(name, "skv_graph_wait") == 0);
-}
-
 double weight_at(const struct analysis *analysis, int32_t rank, double time)
 {
     const struct rank_view *view = &analysis->ranks[rank];

@@ -48,13 +48,10 @@ static void note_uses_of_tensors(const struct needs *needs)
     }
 }
 
-/* A wait for a store does not say which; the event that ended it may. */
 static bool covers(const struct trace *trace, const struct event *wait,
                    const struct event *operation)
 {
-    const int32_t key = trace->events[wait->after].key;
-    return key == NONE || strcmp(trace->texts[wait->name], "skv_wait_all") == 0 ||
-           strcmp(trace->keys[key].store, trace->keys[operation->key].store) == 0;
+    return has_kind(trace, wait, "all") || wait->store == operation->store;
 }
 
 static skv_status note_waits_for_all(const struct needs *needs, const struct rank_view *view)

@@ -68,20 +68,13 @@ static void add_need(struct builder *builder, int32_t place, int32_t needed)
 
 static bool waits_for_everything(const struct builder *builder, int32_t place)
 {
-    static const char *const names[] = {"skv_wait_all", "skv_graph_wait", "skv_store_wait",
-                                        "skv_barrier"};
-    const struct event *event = call_at(builder, place);
-    for (size_t i = 0; event->category == CATEGORY_WAIT && i < sizeof names / sizeof *names; i++)
-        if (strcmp(builder->trace->texts[event->name], names[i]) == 0)
-            return true;
-    return false;
+    return waits_for_all(builder->trace, call_at(builder, place));
 }
 
 /* Back to the last such wait. A store's wait leaves out the tasks. */
 static void add_everything(struct builder *builder, int32_t place)
 {
-    const char *name = builder->trace->texts[call_at(builder, place)->name];
-    const bool has_tasks = strcmp(name, "skv_store_wait") != 0 && strcmp(name, "skv_barrier") != 0;
+    const bool has_tasks = !is_kind(builder->trace, call_at(builder, place), "store");
     for (int32_t back = 1; back < builder->length; back++) {
         const int32_t earlier = (place - back + builder->length) % builder->length;
         const struct call_nodes *from = &builder->nodes[earlier];

@@ -49,25 +49,6 @@ static void add_nodes(struct builder *builder, int32_t place)
     builder->nodes[place] = nodes;
 }
 
-/* The trace names only the schedule at its start. Under the serial one, operations that need
- * nothing more still begin only once the caller blocks. */
-static bool looks_serial(const struct builder *builder)
-{
-    int32_t operations = 0;
-    int32_t held = 0;
-    double next_block = INFINITY;
-    for (int32_t i = builder->length - 1; i >= 0; i--) {
-        const struct event *event = call_at(builder, i);
-        if (event->category == CATEGORY_WAIT && event->after != NONE)
-            next_block = event->start;
-        if (event->category != CATEGORY_OPERATION)
-            continue;
-        operations++;
-        held += event->after == NONE && event->start > next_block;
-    }
-    return 2 * held > operations;
-}
-
 static skv_status time_sides(struct builder *builder, const struct findings *findings,
                              int32_t fast_rank)
 {
@@ -110,7 +91,6 @@ static skv_status build(struct builder *builder, const struct findings *findings
         !builder->nodes || !builder->origins || !model->nodes)
         return forecast_out_of_memory();
 
-    model->is_serial |= looks_serial(builder);
     TRY(time_sides(builder, findings, ranks[SIDE_FAST]));
     TRY(measure_operations(findings, builder->pattern, builder->length, builder->costs));
     TRY(measure_latency(builder->trace, &model->latency));

@@ -216,6 +216,7 @@ static skv_status add_event(struct source *source, enum category category)
     read_times(source, &event);
     event.name = text_index(source, FIELD_NAME);
     event.kind = text_index(source, FIELD_KIND);
+    event.store = text_index(source, FIELD_STORE);
     event.bytes = count_or(source, FIELD_BYTES, MOST_BYTES, 0);
     event.out_bytes = count_or(source, FIELD_OUT_BYTES, MOST_BYTES, 0);
     event.slices = count_or(source, FIELD_SLICES, MOST_BYTES, 0);
