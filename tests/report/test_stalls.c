@@ -256,8 +256,8 @@ static void only_the_store_makes_a_gap_between_tasks_a_stall(void)
     /* The update has the only worker; then the worker is slow to wake. */
     const int second = ADD("task", 0, 14, 20, .queued = 4, .after = first, .need = first);
     const int third = ADD("task", 0, 23, 30, .queued = 2, .after = second, .need = second);
-    ADD("wait", 0, 0, 31, .kind = "all",
-        .after = add_local_push(sketch, "v", 30, 31, third), .need = push);
+    ADD("wait", 0, 0, 31, .kind = "all", .after = add_local_push(sketch, "v", 30, 31, third),
+        .need = push);
     const struct findings *findings = sketch_analyse(sketch);
     EQUAL(findings->stall_count, 2);
     check_phases(findings->stalls[0].phases, 0, 0, 0, 4);
