@@ -27,7 +27,7 @@ jq -c . events | diff expected - || fail "the events differ"
 echo "The report has what is known of that run."
 succeeds starkv report trace.json --json
 json_holds '.format == 1 and (.runs | length) == 1'
-json_holds '.runs[0] | .library == "0.1.0" and .events == 187 and .warnings == []'
+json_holds '.runs[0] | .library == "0.1.0" and .events == 190 and .warnings == []'
 json_holds '.runs[0] | [.ranks[] | [.host, .workers, .schedule, .dropped]] ==
     [["host0", 2, "priority", 0], ["host1", 2, "priority", 0]]'
 json_holds '.runs[0] | [.keys[] | [.key, .store, .priority]] ==
