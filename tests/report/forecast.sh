@@ -11,6 +11,7 @@ predicts_the_bytes() { # COMMAND...
     succeeds starkv report trace.json --json --ranks 4 --link-mbit 0.1
     json_holds '.runs[0].predictions.asked | .bound_ms > 485000 and .step_ms < 565000'
     json_holds '.runs[0] | .bound_ms >= 10 and .bound_ms <= .predictions.as_run.step_ms'
+    json_holds '.runs[0] | .bound_ms >= ([.compute_ms, .step_ms] | min) and .bound_ms <= .step_ms'
 }
 
 predicts_the_bytes "${trainer[@]}"

@@ -156,8 +156,8 @@ static void run_rank_of(struct ideal_run *run, const struct workload *workload, 
         send_message(&trainer);
 
     struct step_list *steps = &run->findings.steps.of_rank[rank];
-    *steps = (struct step_list){allocate((size_t)workload->steps, sizeof *steps->items),
-                                workload->steps};
+    *steps = (struct step_list){.items = allocate((size_t)workload->steps, sizeof *steps->items),
+                                .count = workload->steps};
     for (int i = 0; i < workload->steps; i++) {
         steps->items[i].start = trainer.now;
         run_step(&trainer);

@@ -6,6 +6,7 @@
 #include "tools/report/forecast.h"
 
 #include <math.h>
+#include <string.h>
 
 #define MEGABYTE 1000000
 #define NO_LIMIT 1e12 /* Mbit/s */
@@ -131,6 +132,41 @@ static void a_key_of_one_slice_loads_one_link(void)
     workload.slices = 8;
     TAKES(predict(&workload, 80, 8).step, 6 + 2 * 7 * 12.5);
     TAKES(predict(&workload, 80, 64).step, 6 + 2 * 63 * 12.5);
+}
+
+/* Of 8 keys with 16 slices each, 64 ranks own two slices on average, and some own three or four. */
+static void too_few_slices_are_explained(void)
+{
+    struct workload workload = four_layers();
+    workload.layers = 8;
+    workload.slices = 16;
+    struct forecast forecast = forecast_of(&workload, 80, MOST_PREDICTED_RANKS);
+    CHECK(forecast.uneven_owners && strstr(forecast.uneven_owners, "From 64 ranks on"));
+    CHECK(forecast.asked.step > 1000 * (MOST_PREDICTED_RANKS - 1) * 100.0 / 16);
+    forecast_free(&forecast);
+
+    workload.slices = MOST_PREDICTED_RANKS;
+    forecast = forecast_of(&workload, 80, MOST_PREDICTED_RANKS);
+    CHECK(!forecast.uneven_owners && forecast.asked.step < 1.01 * forecast.asked.bound);
+    forecast_free(&forecast);
+}
+
+/* Delays that strike now and then are in the mean computation, and not in a typical step's. */
+static void the_bound_lies_between_the_computation_and_the_step(void)
+{
+    static const double step_and_bound[][2] = {{60, 50}, {45, 45}, {30, 30}};
+    const struct workload workload = four_layers();
+    struct ideal_run *run = ideal_run_create(&workload);
+    run->findings.compute = 50000;
+    for (size_t i = 0; i < COUNT(step_and_bound); i++) {
+        run->findings.steps.median = 1000 * step_and_bound[i][0];
+        struct forecast forecast;
+        OK(forecast_make(&run->findings, NO_LIMIT, 0, &forecast));
+        TAKES(forecast.bound, step_and_bound[i][1]);
+        TAKES(forecast.asked.step, step_and_bound[i][1]);
+        forecast_free(&forecast);
+    }
+    ideal_run_free(run);
 }
 
 /* A pull follows the last push, and the rows spread over any number of ranks. */
@@ -341,6 +377,8 @@ int main(int argc, char **argv)
         TEST(a_fast_link_leaves_computation_and_a_round_trip, ALONE),
         TEST(replies_wait_for_the_commit, ALONE),
         TEST(a_key_of_one_slice_loads_one_link, ALONE),
+        TEST(too_few_slices_are_explained, ALONE),
+        TEST(the_bound_lies_between_the_computation_and_the_step, ALONE),
         TEST(rows_travel_one_way_at_a_time, ALONE),
         TEST(a_slow_rank_sets_the_pace, ALONE),
         TEST(updates_take_their_time_from_a_shared_core, ALONE),

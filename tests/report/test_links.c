@@ -96,7 +96,8 @@ static void reversed_priorities_are_named(void)
     }
     const struct verdict *verdict = verdict_on(findings, CAUSE_PRIORITIES);
     IS_MS(verdict->cost, 52 - 44);
-    MENTIONS(verdict->headline, "Priorities are wrong: key 'first'");
+    MENTIONS(verdict->headline,
+             "Priorities are wrong, which costs about 8.00 ms per step (15%). Key 'first'");
     sketch_free(sketch);
 }
 
@@ -173,6 +174,9 @@ static void a_slow_link_is_singled_out(void)
          2,
          NONE,
          "Rank 2's link is the limit: it sends 200"},
+        /* Another link is slow by chance, and holds nobody up. */
+        {{{0, 10, 20}, {10, 0, 10}, {10, 80, 0}}, 2, 1, "from rank 2 to rank 1 is the limit"},
+        {{{0, 10, 25}, {80, 0, 80}, {10, 10, 0}}, 1, NONE, "Rank 1's link is the limit"},
         {{{0, 80, 10}, {10, 0, 10}, {10, 70, 0}},
          1,
          NONE,
@@ -189,12 +193,25 @@ static void a_slow_link_is_singled_out(void)
     }
 }
 
+static void a_far_slower_rank_sets_the_rate(void)
+{
+    struct sketch *sketch =
+        three_ranks((const double[3][3]){{0, 10, 10}, {10, 0, 10}, {12, 12, 0}});
+    EQUAL(lround(sketch_analyse(sketch)->link_mbit), 1600);
+    sketch_free(sketch);
+    sketch = three_ranks((const double[3][3]){{0, 10, 10}, {10, 0, 10}, {80, 80, 0}});
+    EQUAL(lround(sketch_analyse(sketch)->link_mbit), 200);
+    sketch_free(sketch);
+}
+
 static void short_bursts_give_no_rate(void)
 {
     struct sketch *sketch = three_ranks((const double[3][3]){{0, 2, 2}, {2, 0, 2}, {2, 2, 0}});
     const struct findings *findings = sketch_analyse(sketch);
     CHECK(isnan(findings->link_mbit) && isnan(findings->links[0].mbit));
     EQUAL(lround(findings->links[0].least_mbit), 4000);
+    /* Megabytes are not blamed on latency just because the link is fast. */
+    MENTIONS(verdict_on(findings, CAUSE_SLOW_LINK)->headline, "too short to tell its rate");
     sketch_free(sketch);
 }
 
@@ -208,6 +225,7 @@ int main(int argc, char **argv)
         TEST(keys_that_are_needed_at_once_have_no_order, ALONE),
         TEST(a_wait_for_all_prevents_overlap, ALONE),
         TEST(a_slow_link_is_singled_out, ALONE),
+        TEST(a_far_slower_rank_sets_the_rate, ALONE),
         TEST(short_bursts_give_no_rate, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));

@@ -37,6 +37,22 @@ static void the_warm_up_is_left_out(void)
     sketch_free(sketch);
 }
 
+static void ranks_number_their_steps_alike(void)
+{
+    struct sketch *sketch = sketch_create(2);
+    struct sketched_event on_rank_1 = training;
+    on_rank_1.rank = 1;
+    STEPS(training, true, 90, 25, 10, 10, 10, 10, 10, 10);
+    STEPS(on_rank_1, true, 105, 10, 4, 19, 9, 9, 9, 9);
+    const struct steps *steps = &sketch_analyse(sketch)->steps;
+    EQUAL(steps->of_rank[0].numbers[0], 3);
+    EQUAL(steps->of_rank[1].numbers[0], 2);
+    IS_MS(steps->median, 10);
+    IS_MS(steps->shortest, 4);
+    IS_MS(steps->longest, 19);
+    sketch_free(sketch);
+}
+
 static void evaluation_is_not_training(void)
 {
     struct sketch *sketch = sketch_create(1);
@@ -135,6 +151,7 @@ int main(int argc, char **argv)
 {
     static const struct test tests[] = {
         TEST(the_warm_up_is_left_out, ALONE),
+        TEST(ranks_number_their_steps_alike, ALONE),
         TEST(evaluation_is_not_training, ALONE),
         TEST(rare_long_steps_are_kept_if_only_they_push, ALONE),
         TEST(marks_go_before_commits, ALONE),

@@ -22,11 +22,12 @@ struct steps {
     enum step_source source;
     struct step_list {
         struct interval *items; /* in order of time; none for a rank that made no step */
+        int32_t *numbers;       /* from 1, counting those that are left out */
         int32_t count;
     } * of_rank;
-    int32_t count; /* of the rank with the most */
-    double median; /* on the slowest rank */
-    double shortest;
+    int32_t count;   /* of the rank with the most */
+    double median;   /* on the slowest rank */
+    double shortest; /* these two on any rank */
     double longest;
     struct interval typical; /* one step of about the median length, to show first */
 };
@@ -132,7 +133,7 @@ struct findings {
     struct rank_cost *ranks; /* one for each of the trace's */
     struct link *links;
     int32_t link_count;
-    double link_mbit;     /* what one rank can send in all; NaN if unknown */
+    double link_mbit;     /* what a rank sends in all, or a far slower one; NaN if unknown */
     struct stall *stalls; /* of the whole trace, in order of time */
     int32_t stall_count;
     struct inversion *inversions; /* the costliest first */
@@ -142,6 +143,11 @@ struct findings {
     char **warnings; /* sentences: dropped events, missing ranks, inferred steps and the like */
     int32_t warning_count;
 };
+
+static inline double mean_step(const struct findings *findings)
+{
+    return findings->compute + findings->waiting.total;
+}
 
 /* The trace must outlive the findings. On failure there is nothing to free. */
 skv_status findings_make(const struct trace *trace, struct findings *findings);

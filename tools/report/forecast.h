@@ -26,6 +26,7 @@ struct forecast {
     int32_t grid_columns;
     double payload_share; /* of a nominal rate; the findings' rates count payload alone */
     const char *assumed;  /* a sentence if the trace lacks something that had to be assumed */
+    char *uneven_owners;  /* a sentence if too few slices make larger jobs slow; else null */
 };
 
 /* A `link_mbit` of NaN, or `ranks` of 0, stands for the run's own; both, for no question. */

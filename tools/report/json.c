@@ -1,7 +1,7 @@
-/* These names are a released interface: add to them, but change none. */
-#include "tools/report/json.h"
-
+/* The report as JSON. Scripts rely on the names in docs/report.md: add to them, but change none. */
 #include "examples/common/try.h"
+#include "tools/json_out.h"
+#include "tools/report/output.h"
 #include "tools/report/path_summary.h"
 
 #include <math.h>
@@ -170,6 +170,7 @@ static void put_predictions(struct json_out *out, const struct forecast *forecas
     json_begin_object(out, "predictions");
     json_text(out, "why_not", forecast->why_not);
     json_text(out, "assumed", forecast->assumed);
+    json_text(out, "uneven_owners", forecast->uneven_owners);
     put_prediction(out, "as_run", forecast->why_not ? none : forecast->as_run);
     put_prediction(out, "asked", forecast->why_not ? none : forecast->asked);
     json_begin_array(out, "grid");
@@ -197,11 +198,12 @@ static void put_stalls(struct json_out *out, const struct findings *findings)
     json_end_array(out);
 }
 
-skv_status json_run_members(struct json_out *out, const struct run *run)
+static skv_status put_run(struct json_out *out, const struct run *run)
 {
     const struct findings *findings = &run->findings;
     struct path_summary path;
     TRY(path_summarize(findings, &path));
+    json_begin_object(out, NULL);
     json_text(out, "trace", run->trace.path);
     json_text(out, "library", run->trace.library);
     json_integer(out, "events", run->trace.event_count);
@@ -227,6 +229,8 @@ skv_status json_run_members(struct json_out *out, const struct run *run)
     for (int32_t i = 0; i < findings->warning_count; i++)
         json_text(out, NULL, findings->warnings[i]);
     json_end_array(out);
+    put_stalls(out, findings);
+    json_end_object(out);
     free(path.ranks);
     return SKV_OK;
 }
@@ -237,12 +241,8 @@ skv_status write_json(FILE *stream, const struct run *runs, int count)
     json_begin_object(&out, NULL);
     json_integer(&out, "format", REPORT_FORMAT);
     json_begin_array(&out, "runs");
-    for (int i = 0; i < count; i++) {
-        json_begin_object(&out, NULL);
-        TRY(json_run_members(&out, &runs[i]));
-        put_stalls(&out, &runs[i].findings);
-        json_end_object(&out);
-    }
+    for (int i = 0; i < count; i++)
+        TRY(put_run(&out, &runs[i]));
     json_end_array(&out);
     json_end_object(&out);
     putc('\n', stream);

@@ -16,7 +16,6 @@ tools_report_libreader_la_LIBADD = $(YAJL_LIBS) $(ZLIB_LIBS) -lm
 tools_starkv_SOURCES += \
 	tools/report/command.c \
 	tools/report/json.c \
-	tools/report/json.h \
 	tools/report/path_summary.c \
 	tools/report/path_summary.h \
 	tools/report/save.c \
@@ -44,7 +43,9 @@ findings_sources = \
 	tools/report/findings/timeset.h \
 	tools/report/findings/verdicts.c \
 	tools/report/findings/verdicts.h \
-	tools/report/findings/verdicts_link.c
+	tools/report/findings/verdicts_link.c \
+	tools/report/phrase.c \
+	tools/report/phrase.h
 tools_starkv_SOURCES += $(findings_sources)
 
 forecast_sources = \

@@ -70,7 +70,7 @@ static void pack_findings(struct pack *pack, const struct findings *findings)
 #undef ROW
 #define ROW struct link
     TABLE("links", findings->links, findings->link_count, FIELD(INTEGER, from), FIELD(INTEGER, to),
-          FIELD(REAL, bytes), FIELD(REAL, mbit), FIELD(REAL, busy_share));
+          FIELD(REAL, bytes), FIELD(REAL, mbit), FIELD(REAL, least_mbit), FIELD(REAL, busy_share));
 #undef ROW
 #define ROW struct stall
     TABLE("stalls", findings->stalls, findings->stall_count, NAMED("start", TIME, when.start),
@@ -111,13 +111,12 @@ static void pack_summary(struct pack *pack, const struct run *run)
     TABLE("summary", run, 1, NAMED("path", TEXT, trace.path), NAMED("library", TEXT, trace.library),
           NAMED("end", REAL, trace.end), NAMED("step_source", INTEGER, findings.steps.source),
           NAMED("steps", INTEGER, findings.steps.count), NAMED("step", REAL, findings.steps.median),
-          NAMED("shortest", REAL, findings.steps.shortest),
-          NAMED("longest", REAL, findings.steps.longest),
           NAMED("typical_start", REAL, findings.steps.typical.start),
           NAMED("typical_end", REAL, findings.steps.typical.end),
           NAMED("compute", REAL, findings.compute), NAMED("total", REAL, findings.waiting.total),
           PHASES(REAL, findings.waiting.phases), NAMED("bound", REAL, forecast.bound),
           NAMED("why_not", TEXT, forecast.why_not), NAMED("assumed", TEXT, forecast.assumed),
+          NAMED("uneven_owners", TEXT, forecast.uneven_owners),
           NAMED("payload_share", REAL, forecast.payload_share));
 #undef ROW
     const char *labels[PHASE_COUNT];

@@ -88,7 +88,8 @@ static void write_heading(struct picture *picture, const struct run *run, const 
     write_figure(stream, SEPARATOR "bound ", run->forecast.bound, "");
     fputs("</text>\n", stream);
     picture->y += 3;
-    write_sentences(picture, "muted", findings->verdicts[0].headline);
+    for (int32_t i = 0; i < findings->verdict_count; i++)
+        write_sentences(picture, "muted", findings->verdicts[i].headline);
     for (int32_t i = 0; i < findings->warning_count && i < MOST_WARNINGS; i++)
         write_sentences(picture, "phase1", findings->warnings[i]);
     picture->y += 10;

@@ -63,9 +63,9 @@ void svg_write_label(FILE *stream, const char *style, double x, double y, const 
     fputs("</text>\n", stream);
 }
 
-struct duration_text svg_duration(double microseconds)
+struct phrase svg_duration(double microseconds)
 {
-    struct duration_text result = {"unknown"};
+    struct phrase result = {"unknown"};
     if (!isfinite(microseconds))
         return result;
     const int unit = microseconds >= 999500 ? 2 : microseconds >= 999.5 || microseconds == 0;

@@ -2,6 +2,8 @@
 #ifndef TOOLS_REPORT_SVG_TEXT_H
 #define TOOLS_REPORT_SVG_TEXT_H
 
+#include "tools/report/phrase.h"
+
 #include <stdio.h>
 
 /* About how wide a text is at a font size. The viewer's font is not known. */
@@ -14,11 +16,7 @@ void svg_write_text(FILE *stream, const char *text, double size, double width);
 void svg_write_label(FILE *stream, const char *style, double x, double y, const char *text,
                      double size, double width);
 
-struct duration_text {
-    char text[32];
-};
-
 /* With a unit and three digits, such as "331 ms"; "unknown" if not finite. */
-struct duration_text svg_duration(double microseconds);
+struct phrase svg_duration(double microseconds);
 
 #endif

@@ -205,8 +205,11 @@ static size_t collect_pieces(const struct findings *findings, struct piece *piec
     for (int32_t rank = 0; rank < findings->trace->rank_count; rank++) {
         const struct step_list *steps = &findings->steps.of_rank[rank];
         for (int32_t i = 0; i < steps->count; i++)
-            pieces[count++] = (struct piece){
-                {steps->items[i].start, steps->items[i].end, i}, rank, TRACK_STEPS, 0};
+            pieces[count++] =
+                (struct piece){{steps->items[i].start, steps->items[i].end, steps->numbers[i]},
+                               rank,
+                               TRACK_STEPS,
+                               0};
     }
     return count;
 }

@@ -25,7 +25,8 @@ enum lane_kind {
 struct bar {
     double start;
     double end;
-    /* By the lane's kind, the index of a step, a stall or an event. NONE is the caller's code. */
+    /* By the lane's kind, a step's number, or the index of a stall or an event. NONE is the
+     * caller's code. */
     int32_t item;
 };
 

@@ -32,6 +32,8 @@ class PageTest(BrowserTest):
         self.assert_headline(run, 0)
         self.assertEqual(self.texts(".keys td:first-child"), [key["key"] for key in run["keys"]])
         self.assertIn(HOSTILE_KEYS[0], self.texts("#legend .entry"))
+        self.assertEqual(sum(rate == "unknown" for rate in self.texts(".links td:nth-child(3)")),
+                         sum(link["least_mbit"] is None for link in run["links"]))
 
     def test_zoom_and_pan(self):
         self.open(ring())
@@ -97,6 +99,9 @@ class PageTest(BrowserTest):
 
     def test_critical_path_and_inversions(self):
         [run] = self.open(ring())
+        self.assertEqual([verdict["cause"] for verdict in run["verdicts"]],
+                         ["slow_link", "priorities"])
+        self.assertIn(run["verdicts"][1]["advice"], self.find("#answer").text)  # not folded away
         computing = self.step_start() + STALL + 2.5 * LAYER
         height = round(self.find(".rows canvas").rect["height"])
 
@@ -128,6 +133,7 @@ class PageTest(BrowserTest):
         slowest = min((point for point in predictions["grid"] if point["ranks"] == 1024),
                       key=lambda point: point["link_mbit"])
         self.assert_shows(self.text("#predicted-0"), slowest["step_ms"])
+        self.assertEqual(self.text(".owners"), predictions["uneven_owners"])
 
     def test_two_traces(self):
         runs = self.open(ring(), ring("priority", start=HOUR + 0.001))

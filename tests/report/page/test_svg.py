@@ -28,6 +28,7 @@ class SvgTest(unittest.TestCase):
         self.assertLessEqual({"fifo", "priority", f"{2 * MESSAGE / STEP:.0%} shorter", "f3", "fc10"},
                              set(texts()))
         self.assertTrue(any("90.5 ms waiting for communication" in text for text in texts()))
+        self.assertTrue(any(text.startswith("Priorities are not in use") for text in texts()))
         fifo, _, priority, _ = blocks("compute")
         self.assertEqual(fifo[0], priority[0])  # the end of the step before
         start, layer = sum(fifo[0]), fifo[2][0] - fifo[1][0]

@@ -8,6 +8,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define SLOW_LINK_SHARE 0.6 /* of the highest rate, below which a link or a rank stands out */
+
 struct event_list {
     const struct event **items; /* in the order of their starts */
     int32_t count;

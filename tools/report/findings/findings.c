@@ -196,8 +196,10 @@ skv_status findings_make(const struct trace *trace, struct findings *findings)
 
 void findings_free(struct findings *findings)
 {
-    for (int32_t rank = 0; findings->steps.of_rank && rank < findings->trace->rank_count; rank++)
+    for (int32_t rank = 0; findings->steps.of_rank && rank < findings->trace->rank_count; rank++) {
         free(findings->steps.of_rank[rank].items);
+        free(findings->steps.of_rank[rank].numbers);
+    }
     free(findings->steps.of_rank);
     for (int32_t i = 0; i < findings->verdict_count; i++) {
         free(findings->verdicts[i].headline);

@@ -100,6 +100,7 @@ static skv_status measure_sender(struct analysis *analysis, struct rank_view *vi
     return SKV_OK;
 }
 
+/* The median of the ranks' rates, unless one is far slower: then that sets the pace. */
 static skv_status find_common_rate(struct analysis *analysis)
 {
     double *rates;
@@ -108,8 +109,11 @@ static skv_status find_common_rate(struct analysis *analysis)
     for (int32_t rank = 0; rank < analysis->trace->rank_count; rank++)
         if (!isnan(analysis->ranks[rank].rate.mbit))
             rates[count++] = analysis->ranks[rank].rate.mbit;
-    if (count > 0)
-        analysis->findings->link_mbit = summarise(rates, count).median;
+    if (count > 0) {
+        const double median = summarise(rates, count).median; /* which sorts them */
+        analysis->findings->link_mbit =
+            rates[0] < SLOW_LINK_SHARE * rates[count - 1] ? rates[0] : median;
+    }
     free(rates);
     return SKV_OK;
 }

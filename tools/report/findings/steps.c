@@ -201,17 +201,19 @@ static void keep_steady_steps(struct search *search, int32_t rank, struct step_l
     const bool are_rare = pauses <= (pushing > 0 ? pushing : list->count) / STEPS_PER_PAUSE;
     int32_t kept = 0;
     for (int32_t i = warm_up; i < list->count; i++) {
-        if (are_rare && is_pause(search, rank, list->items[i], median))
+        if (are_rare && is_pause(search, rank, list->items[i], median)) {
             search->longest_pause = fmax(search->longest_pause, length_of(list->items[i]));
-        else
+        } else {
+            list->numbers[kept] = i + 1;
             list->items[kept++] = list->items[i];
+        }
     }
     list->count = kept;
     if (are_rare && pauses > search->pauses)
         search->pauses = pauses;
 }
 
-/* The figures of the whole are those of the slowest rank. */
+/* The median and the typical step of the whole are those of the slowest rank. */
 static void summarise_rank(const struct search *search, int32_t rank)
 {
     struct findings *findings = search->analysis->findings;
@@ -219,13 +221,13 @@ static void summarise_rank(const struct search *search, int32_t rank)
     const struct step_list *list = &steps->of_rank[rank];
     const double median = median_length(search, list);
     findings->ranks[rank].step = median;
+    steps->shortest = fmin(steps->count > 0 ? steps->shortest : INFINITY, search->scratch[0]);
+    steps->longest = fmax(steps->longest, search->scratch[list->count - 1]);
     if (list->count > steps->count)
         steps->count = list->count;
     if (median <= steps->median)
         return;
     steps->median = median;
-    steps->shortest = search->scratch[0];
-    steps->longest = search->scratch[list->count - 1];
     steps->typical = list->items[0];
     for (int32_t i = 1; i < list->count; i++)
         if (fabs(length_of(list->items[i]) - median) < fabs(length_of(steps->typical) - median))
@@ -277,6 +279,7 @@ static skv_status search_steps(struct search *search)
         TRY(list_steps(search, rank, list));
         if (list->count == 0)
             continue;
+        TRY(ALLOCATE(list->numbers, list->count));
         keep_steady_steps(search, rank, list);
         summarise_rank(search, rank);
         analysis->stepping_ranks++;

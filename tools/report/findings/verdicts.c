@@ -17,30 +17,6 @@
 #define SLOW_RANK_FACTOR 1.1
 #define ONE_RANKS_SHARE 0.8 /* of a phase, to be named for it */
 
-struct phrase time_phrase(double time)
-{
-    const double ms = time / 1000;
-    const int decimals = ms < 0.0005 ? 0 : (ms < 100) + (ms < 10) + (ms < 0.1);
-    struct phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.*f ms", decimals, ms);
-    return phrase;
-}
-
-struct phrase rate_phrase(double mbit)
-{
-    struct phrase phrase;
-    if (mbit >= 1000)
-        snprintf(phrase.text, sizeof phrase.text, "%.1f Gbit/s", mbit / 1000);
-    else
-        snprintf(phrase.text, sizeof phrase.text, "%.*f Mbit/s", mbit < 10, mbit);
-    return phrase;
-}
-
-double mean_step(const struct findings *findings)
-{
-    return findings->compute + findings->waiting.total;
-}
-
 double percent_of_step(const struct findings *findings, double time)
 {
     return time > 0 ? 100 * time / mean_step(findings) : 0;

@@ -3,17 +3,9 @@
 #define TOOLS_REPORT_FINDINGS_VERDICTS_H
 
 #include "tools/report/findings/analysis.h"
+#include "tools/report/phrase.h"
 
-struct phrase {
-    char text[48];
-};
-
-/* Such as "12.3 ms" and "98 Mbit/s". */
-struct phrase time_phrase(double time);
-struct phrase rate_phrase(double mbit);
-
-/* The mean step, and a time per step as a percentage of it. */
-double mean_step(const struct findings *findings);
+/* Of the mean step. */
 double percent_of_step(const struct findings *findings, double time);
 
 /* Appends to a verdict's headline or advice. */

@@ -8,9 +8,9 @@
 
 #include <string.h>
 
-#define SLOW_LINK_SHARE 0.6 /* of the fastest link's rate */
-#define BUSY_SHARE 0.8      /* of the step */
+#define BUSY_SHARE 0.8 /* of the step */
 #define SLOW_LINK_BUSY_SHARE 0.4
+#define MATTERS_SHARE 0.5 /* of the busiest link's time */
 #define NO_OVERLAP_SHARE 0.15
 
 static const char *label_of(const struct analysis *analysis, int32_t key)
@@ -18,7 +18,8 @@ static const char *label_of(const struct analysis *analysis, int32_t key)
     return analysis->trace->keys[key].label;
 }
 
-/* The links that are far slower than the fastest. */
+/* The links that are far slower than the fastest, and busy for long enough to matter. On a busy
+ * machine some of the others look slow by chance. */
 struct slow_links {
     const struct link *busiest;
     int32_t count;
@@ -44,7 +45,7 @@ static bool find_slow_links(const struct findings *findings, struct slow_links *
     }
     const double limit = SLOW_LINK_SHARE * slow->fastest;
     for (const struct link *link = findings->links; link < end; link++) {
-        if (link->mbit < limit) {
+        if (link->mbit < limit && link->busy_share >= MATTERS_SHARE * slow->busiest->busy_share) {
             slow->count++;
             slow->with_sender += touches(link, slow->busiest->from);
             slow->with_receiver += touches(link, slow->busiest->to);
@@ -119,8 +120,12 @@ static skv_status explain_uncovered(const struct analysis *analysis, struct verd
                    "More bandwidth would not help. Compute more for each step, ask for data "
                    "earlier, or check that the ranks' cores are not shared with other programs.");
     }
-    TRY(say(&verdict->headline, ". The link has %s, and is busy %.0f%% of the step.",
-            rate_phrase(findings->link_mbit).text, percent_of_step(findings, analysis->sending)));
+    TRY(say(&verdict->headline, ". The link is busy %.0f%% of the step, ",
+            percent_of_step(findings, analysis->sending)));
+    if (isnan(findings->link_mbit))
+        TRY(say(&verdict->headline, "in bursts too short to tell its rate from its latency."));
+    else
+        TRY(say(&verdict->headline, "at %s.", rate_phrase(findings->link_mbit).text));
     return say(&verdict->advice,
                "A key that is needed soon after its push has nothing to hide behind. Make it "
                "smaller, push it earlier, or use a faster link.");
@@ -135,10 +140,11 @@ skv_status explain_link(const struct analysis *analysis, struct verdict *verdict
     if (find_slow_links(findings, &slow))
         return explain_odd_link(analysis, &slow, verdict);
 
-    /* NaN, and so false, where no rate could be measured. */
+    const bool has_rate = !isnan(findings->link_mbit);
+    const double mbit = has_rate ? findings->link_mbit : slow.fastest;
     const bool bytes_take_the_time =
-        8 * bytes_per_rank(analysis) / findings->link_mbit > analysis->sending / 2;
-    if (bytes_take_the_time &&
+        mbit > 0 && 8 * bytes_per_rank(analysis) / mbit > analysis->sending / 2;
+    if (has_rate && bytes_take_the_time &&
         analysis->sending >= fmin(findings->compute, BUSY_SHARE * mean_step(findings)))
         return explain_full_link(analysis, verdict);
     return explain_uncovered(analysis, verdict, !bytes_take_the_time);
@@ -157,13 +163,13 @@ skv_status explain_priorities(const struct analysis *analysis, struct verdict *v
     const struct inversion *worst = &analysis->findings->inversions[0];
     const bool are_equal = worst->victim_priority == worst->blocker_priority;
     verdict->key = worst->victim;
-    TRY(say(&verdict->headline,
-            "Priorities are %s: key '%s' (priority %d) waits in the queue while key '%s' (priority "
-            "%d), which is needed later, takes the link. The right order would save about %s per "
-            "step (%.0f%%).",
-            are_equal ? "not in use" : "wrong", label_of(analysis, worst->victim),
-            worst->victim_priority, label_of(analysis, worst->blocker), worst->blocker_priority,
-            time_phrase(verdict->cost).text, percent_of_step(analysis->findings, verdict->cost)));
+    TRY(say(
+        &verdict->headline,
+        "Priorities are %s, which costs about %s per step (%.0f%%). Key '%s' (priority %d) "
+        "waits in the queue while key '%s' (priority %d), which is needed later, takes the link.",
+        are_equal ? "not in use" : "wrong", time_phrase(verdict->cost).text,
+        percent_of_step(analysis->findings, verdict->cost), label_of(analysis, worst->victim),
+        worst->victim_priority, label_of(analysis, worst->blocker), worst->blocker_priority));
     if (are_equal && has_schedule(analysis, "fifo"))
         return say(&verdict->advice,
                    "The fifo schedule ignores priorities. Run with STARKV_SCHEDULE=priority.");

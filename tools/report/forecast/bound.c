@@ -9,7 +9,8 @@
  * A link carries 2(N-1)/N of a key in each direction. A rank that is slower than the others could
  * send its requests first and its replies later, so only half of that counts against its times.
  * Latency, updates and uneven owners are left out. Computation counts as it was measured, so where
- * the transport shares its core the bound includes the time that it took. */
+ * the transport shares its core the bound includes the time that it took. The model has
+ * medians, without the delays that strike now and then, so the mean computation is a limit too. */
 #include "tools/report/forecast/model.h"
 
 #include <math.h>
@@ -167,7 +168,7 @@ static void add_side(const struct step_model *model, enum side side, struct path
         tasks += model->nodes[i].kind == NODE_TASK ? model->nodes[i].time[side] : 0;
         bytes += link_bytes(&model->nodes[i], side);
     }
-    add_limit(limits, tasks / model->workers, 0);
+    add_limit(limits, fmax(tasks / model->workers, model->computing), 0);
     add_limit(limits, 0, bytes);
     if (limits->pivot == NONE)
         return;

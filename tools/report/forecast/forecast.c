@@ -10,6 +10,7 @@
 #include "tools/report/forecast/model.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define USUAL_PAYLOAD_SHARE 0.95
@@ -23,6 +24,8 @@
 /* Simulated events for the whole grid. A step too large for that gets a coarser grid, or none. */
 #define GRID_BUDGET 1e7
 #define FEWEST_GRID_POINTS 4
+
+#define NOTABLE_UNEVENNESS 1.4
 
 #define COUNT(array) (int32_t)(sizeof(array) / sizeof *(array))
 
@@ -138,6 +141,29 @@ static const char *assumption(bool lacks_latency, bool lacks_rate)
                       : NULL;
 }
 
+/* Says from which of the grid's rank counts the owners are too few, if from any. */
+static skv_status explain_owners(const struct step_model *model, struct forecast *forecast)
+{
+    for (int32_t row = 0; row < forecast->grid_rows; row++) {
+        const int32_t ranks = forecast->grid[row * forecast->grid_columns].ranks;
+        double unevenness;
+        TRY(measure_unevenness(model, ranks, &unevenness));
+        if (unevenness < NOTABLE_UNEVENNESS)
+            continue;
+        char *sentence;
+        if (asprintf(
+                &sentence,
+                "From %d ranks on, the keys have too few slices to spread evenly: the busiest "
+                "owner's link carries %.1f times the mean, and more with more ranks. A smaller "
+                "slice_bytes in the store's options spreads them.",
+                (int)ranks, unevenness) < 0)
+            return forecast_out_of_memory();
+        forecast->uneven_owners = sentence;
+        break;
+    }
+    return SKV_OK;
+}
+
 static skv_status answer(struct forecaster *forecaster, double payload_mbit, double link_mbit,
                          int32_t ranks, struct forecast *forecast)
 {
@@ -164,7 +190,8 @@ static skv_status answer(struct forecaster *forecaster, double payload_mbit, dou
         TRY(predict(forecaster, isnan(link_mbit) ? unasked_mbit : link_mbit,
                     ranks > 0 ? ranks : model->ranks, &forecast->asked));
     }
-    return fill_grid(forecaster, forecast);
+    TRY(fill_grid(forecaster, forecast));
+    return explain_owners(model, forecast);
 }
 
 skv_status forecast_make(const struct findings *findings, double link_mbit, int32_t ranks,
@@ -192,6 +219,9 @@ skv_status forecast_make(const struct findings *findings, double link_mbit, int3
         forecast->why_not = "The trace does not have three steps that use a store in the same way.";
     else
         status = answer(&forecaster, findings->link_mbit, link_mbit, ranks, forecast);
+    /* The run can beat the model, in a few steps or if a slow link has less than its share. */
+    if (findings->steps.median > 0 && forecast->bound > findings->steps.median)
+        forecast->bound = findings->steps.median;
     limits_free(&forecaster.limits);
     step_model_free(&forecaster.model);
     if (status != SKV_OK)
@@ -202,6 +232,8 @@ skv_status forecast_make(const struct findings *findings, double link_mbit, int3
 void forecast_free(struct forecast *forecast)
 {
     free(forecast->grid);
+    free(forecast->uneven_owners);
     forecast->grid = NULL;
+    forecast->uneven_owners = NULL;
     forecast->grid_rows = forecast->grid_columns = 0;
 }

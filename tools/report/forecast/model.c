@@ -124,6 +124,8 @@ skv_status step_model_make(const struct findings *findings, struct step_model *m
         return SKV_OK;
     const struct rank *rank = &trace->ranks[ranks[SIDE_SLOW]];
     model->workers = rank->workers > 0 ? rank->workers : 1;
+    /* A mean, which a few long steps can raise above the median step. */
+    model->computing = fmin(findings->compute, findings->steps.median);
     model->is_serial = strcmp(rank->schedule, "serial") == 0;
 
     struct builder builder = {.trace = trace, .model = model};

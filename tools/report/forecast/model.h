@@ -57,7 +57,8 @@ struct step_model {
     int32_t edge_count;
     int32_t ranks;
     int32_t workers;
-    double latency; /* of a message on an idle link; NaN if none was sent */
+    double latency;   /* of a message on an idle link; NaN if none was sent */
+    double computing; /* as the findings show it; no step is shorter */
     bool is_serial;
 };
 
@@ -150,6 +151,9 @@ struct traffic {
  * the busiest link. */
 skv_status plan_traffic(const struct step_model *model, struct setting setting,
                         struct traffic *traffic, double *link_total);
+
+/* How many times the mean the busiest link carries in a step; at least 1. */
+skv_status measure_unevenness(const struct step_model *model, int32_t ranks, double *unevenness);
 
 /* The most pieces that a step has beyond one for each exchange. */
 #define MOST_EXTRA_PIECES 256

@@ -11,6 +11,7 @@
 #include "tools/report/forecast/model.h"
 
 #include "examples/common/random.h"
+#include "examples/common/try.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -98,21 +99,33 @@ static struct traffic traffic_of(const struct step_model *model, const struct ex
     };
 }
 
-skv_status plan_traffic(const struct step_model *model, struct setting setting,
-                        struct traffic *traffic, double *link_total)
+static double mean_step_load(const struct step_model *model, int32_t ranks)
 {
-    double *steps = calloc((size_t)setting.ranks + 1, sizeof *steps);
+    double load = 0;
+    for (int32_t i = 0; i < model->node_count; i++)
+        load += mean_load(&model->nodes[i], ranks);
+    return load;
+}
+
+skv_status measure_unevenness(const struct step_model *model, int32_t ranks, double *unevenness)
+{
+    double *steps = calloc((size_t)ranks + 1, sizeof *steps);
     if (!steps)
         return forecast_out_of_memory();
     double busiest = 0;
     for (uint64_t placement = 0; placement < PLACEMENTS; placement++)
-        busiest += busiest_load(model, setting.ranks, placement, steps) / PLACEMENTS;
+        busiest += busiest_load(model, ranks, placement, steps) / PLACEMENTS;
     free(steps);
-    double mean = 0;
-    for (int32_t i = 0; i < model->node_count; i++)
-        mean += mean_load(&model->nodes[i], setting.ranks);
+    *unevenness = fmax(ratio(busiest, mean_step_load(model, ranks)), 1);
+    return SKV_OK;
+}
 
-    const double unevenness = fmax(ratio(busiest, mean), 1);
+skv_status plan_traffic(const struct step_model *model, struct setting setting,
+                        struct traffic *traffic, double *link_total)
+{
+    double unevenness;
+    TRY(measure_unevenness(model, setting.ranks, &unevenness));
+    const double mean = mean_step_load(model, setting.ranks);
     *link_total = mean * unevenness * setting.byte_time;
     for (int32_t i = 0; i < model->node_count; i++) {
         const struct node *node = &model->nodes[i];

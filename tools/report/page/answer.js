@@ -16,18 +16,18 @@ function describeRun(run) {
 }
 
 function headlineFigures(run, index) {
-    const { step, shortest, longest, total, compute, bound, step_source: source } = run.summary;
+    const { step, total, compute, bound, step_source: source } = run.summary;
     const hasSteps = source !== STEPS_NONE;
     const shareOfStep = (time) =>
         total + compute > 0 &&
-        `${formatShare(time / (total + compute))} of ${hasSteps ? "a step" : "the trace"}`;
+        `${formatShare(time / (total + compute))} of ${hasSteps ? "a mean step" : "the trace"}`;
     return html(
         "dl.figures",
         figure(
             `step-${index}`,
             hasSteps ? "Step time" : "Whole trace",
             formatDuration(step),
-            hasSteps && `${formatDuration(shortest)} to ${formatDuration(longest)}`,
+            hasSteps && `median; mean ${formatDuration(total + compute)}`,
         ),
         figure(
             `waiting-${index}`,
@@ -123,8 +123,8 @@ function answerPanel(run, index) {
             html("p.muted", verdict.advice),
             others.map((other) =>
                 html(
-                    "details",
-                    html("summary", `Also: ${other.headline}`),
+                    "div.also",
+                    html("h3.verdict", emphasised(`Also: ${other.headline}`)),
                     html("p.muted", other.advice),
                 ),
             ),

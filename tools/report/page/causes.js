@@ -120,12 +120,12 @@ function stepsPanel(run) {
         "steps",
         run,
         "Slowest steps",
-        "Numbered from the first one that was analysed.",
+        "Without the warm-up and any pauses.",
         bars.length > 0 &&
             run.summary.step_source !== STEPS_NONE &&
             table(
                 [
-                    ["Step", (bar) => item[bar] + 1, "text"],
+                    ["Step", (bar) => item[bar], "text"],
                     ["Rank", (bar) => run.laneOfBar(bar).rank],
                     ["Length", (bar) => formatDuration(lengthOf(bar))],
                     ["", (bar) => gauge(lengthOf(bar) / lengthOf(slowest[0])), "wide"],
@@ -169,6 +169,10 @@ function stallsPanel(run) {
     );
 }
 
+function describeRate({ mbit, least_mbit: least }) {
+    return !Number.isFinite(mbit) && least > 0 ? `at least ${formatRate(least)}` : formatRate(mbit);
+}
+
 function linksPanel(run) {
     const all = run.tables.links;
     return causePanel(
@@ -181,7 +185,7 @@ function linksPanel(run) {
                 [
                     ["Ranks", (link) => `${link.from} → ${link.to}`, "text"],
                     ["Per step", (link) => formatBytes(link.bytes)],
-                    ["Rate", (link) => formatRate(link.mbit)],
+                    ["Rate", describeRate],
                     ["Busy", (link) => formatShare(link.busy_share)],
                     ["", (link) => gauge(link.busy_share), "wide"],
                 ],

@@ -101,7 +101,7 @@ function barDetails(run, bar) {
     if (lane.kind === LANE.stalls) return stallDetails(run, item);
     if (lane.kind === LANE.steps) {
         const { host, clock_error: clockError } = run.ranks[lane.rank];
-        return detailsCard("rule", `Step ${item + 1} of those analysed, on rank ${lane.rank}`, [
+        return detailsCard("rule", `Step ${item} on rank ${lane.rank}`, [
             ["Host", shorten(host) || UNKNOWN],
             ...timeFacts(start, end),
             ["Clock error", `at most ${formatDuration(clockError)}`],

@@ -110,7 +110,7 @@ class Run {
         const item = this.bars.item[bar];
         if (item === NONE) return "";
         if (lane.kind === LANE.steps)
-            return `step ${item + 1} · ${formatDuration(this.bars.end[bar] - this.bars.start[bar])}`;
+            return `step ${item} · ${formatDuration(this.bars.end[bar] - this.bars.start[bar])}`;
         const key = this.keyOfBar(lane, bar);
         if (lane.kind === LANE.stalls)
             return (

@@ -4,6 +4,7 @@ const CHART = { width: 316, height: 196, left: 52, right: 298, top: 12, bottom: 
 const MOST_HEADROOM = 3; // above the chosen point; slower links leave the chart
 const USUAL_MBIT = 10000; // where the slider starts if the trace shows no rate
 const LEAST_TICK_DISTANCE = 68;
+const MOST_TRUSTED_ERROR = 0.15;
 
 function chartGrid(longest, y) {
     const interval = roundInterval(longest / 5);
@@ -100,18 +101,28 @@ function nearestIndex(values, wanted) {
     return Math.max(0, distances.indexOf(Math.min(...distances)));
 }
 
-function describeChange(predicted, measured) {
-    const change = predicted / measured - 1;
-    if (Math.abs(change) < 0.01) return "about as measured";
-    return `${formatShare(Math.abs(change))} ${change < 0 ? "shorter" : "longer"} than measured`;
+// Model against model, so that its error does not pass for a gain.
+function describeChange(chosen, asRun) {
+    const change = chosen.step / asRun.step - 1;
+    if (Math.abs(change) < 0.01) return "as predicted for this run";
+    const direction = change < 0 ? "shorter" : "longer";
+    return `${formatShare(Math.abs(change))} ${direction} than for this run`;
 }
 
 function describeModel({ summary }, asRun) {
-    return (
-        `For the run as it was, the model gives ${formatDuration(asRun.step)}, and ` +
-        `${formatDuration(summary.step)} was measured. Each rank’s work stays the same. Rates are ` +
-        `nominal, and ${formatShare(summary.payload_share)} of one is payload. ${summary.assumed}`
-    );
+    const error = Math.abs(asRun.step / summary.step - 1);
+    return [
+        html(
+            error > MOST_TRUSTED_ERROR ? "p.warning" : "p.note.muted",
+            `As a check, the model gives ${formatDuration(asRun.step)} for this run, which took ` +
+                `${formatDuration(summary.step)}: ${formatShare(error)} off.`,
+        ),
+        html(
+            "p.note.muted",
+            "Each rank’s work stays the same. Rates are nominal, and " +
+                `${formatShare(summary.payload_share)} of one is payload. ${summary.assumed}`,
+        ),
+    ];
 }
 
 function forecastControls(run, index) {
@@ -143,7 +154,7 @@ function forecastControls(run, index) {
         rate.label,
         ranks.label,
         figures,
-        html("p.note.muted", describeModel(run, asRun)),
+        describeModel(run, asRun),
     );
     const element = html("div.forecast", controls, html("div"), html("div"));
 
@@ -158,7 +169,7 @@ function forecastControls(run, index) {
                 `predicted-${index}`,
                 "Predicted step",
                 `≈ ${formatDuration(chosen.step)}`,
-                describeChange(chosen.step, measured.step),
+                describeChange(chosen, asRun),
             ),
             figure(
                 `predicted-bound-${index}`,
@@ -191,6 +202,7 @@ function forecastControls(run, index) {
     update();
     return [
         element,
+        run.summary.uneven_owners && html("p.note.owners", run.summary.uneven_owners),
         html(
             "div.legend.last",
             legendEntry("accent.dashed", "predicted step"),

@@ -12,37 +12,24 @@ enum {
     LISTED = 8 /* rows of a list; --json has them all */
 };
 
-static struct figure as_figure(const char *format, double value)
+struct phrase as_ms(double microseconds)
 {
-    struct figure figure = {"-"};
-    if (isfinite(value))
-        snprintf(figure.text, sizeof figure.text, format, value);
-    return figure;
+    return number_phrase("%.2f", fabs(microseconds) < LEAST_SHOWN ? 0 : microseconds / 1000);
 }
 
-struct figure as_ms(double microseconds)
+struct phrase as_percent(double part, double whole)
 {
-    return as_figure("%.2f", fabs(microseconds) < LEAST_SHOWN ? 0 : microseconds / 1000);
+    return number_phrase("%.0f%%", 100 * part / whole);
 }
 
-struct figure as_percent(double part, double whole)
-{
-    return as_figure("%.0f%%", 100 * part / whole);
-}
-
-static struct figure as_bytes(double bytes)
+static struct phrase as_bytes(double bytes)
 {
     if (bytes < 1e3)
-        return as_figure("%.0f B", bytes);
+        return number_phrase("%.0f B", bytes);
     if (bytes < 1e6)
-        return as_figure("%.1f kB", bytes / 1e3);
-    return bytes < 1e9 ? as_figure("%.1f MB", bytes / 1e6) : as_figure("%.1f GB", bytes / 1e9);
-}
-
-struct figure as_rate(double mbit)
-{
-    return mbit < 999.5 ? as_figure("%.3g Mbit/s", mbit)
-                        : as_figure("%g Gbit/s", round(mbit / 10) / 100);
+        return number_phrase("%.1f kB", bytes / 1e3);
+    return bytes < 1e9 ? number_phrase("%.1f MB", bytes / 1e6)
+                       : number_phrase("%.1f GB", bytes / 1e9);
 }
 
 void section(struct terminal *terminal, const char *title)
@@ -174,9 +161,9 @@ static void print_links(struct terminal *terminal, const struct findings *findin
         cell(terminal, "%s", as_bytes(link->bytes).text);
         cell(terminal, "%s", as_percent(link->busy_share, 1).text);
         if (isnan(link->mbit) && isfinite(link->least_mbit))
-            cell(terminal, "at least %s", as_rate(link->least_mbit).text);
+            cell(terminal, "at least %s", rate_phrase(link->least_mbit).text);
         else
-            cell(terminal, "%s", as_rate(link->mbit).text);
+            cell(terminal, "%s", rate_phrase(link->mbit).text);
         end_row(terminal);
     }
     end_list(terminal, "r", findings->link_count);
@@ -221,13 +208,13 @@ static void print_path(struct terminal *terminal, const struct path_summary *pat
 }
 
 /* With no more digits than a prediction deserves. */
-static struct figure as_rough(double value)
+static struct phrase as_rough(double value)
 {
-    return as_figure(value < 1     ? "%.3g"
-                     : value < 10  ? "%.2f"
-                     : value < 100 ? "%.1f"
-                                   : "%.0f",
-                     value);
+    return number_phrase(value < 1     ? "%.3g"
+                         : value < 10  ? "%.2f"
+                         : value < 100 ? "%.1f"
+                                       : "%.0f",
+                         value);
 }
 
 /* Of the rates, those nearest to the run's; of the rank counts, every other one at least. The
@@ -286,6 +273,8 @@ static void print_predictions(struct terminal *terminal, const struct run *run)
               as_percent(fabs(forecast->as_run.step - measured), measured).text);
     if (forecast->assumed)
         paragraph(terminal, "  ", "%s", forecast->assumed);
+    if (forecast->uneven_owners)
+        paragraph(terminal, "  ", "%s", forecast->uneven_owners);
 }
 
 skv_status print_details(struct terminal *terminal, const struct run *run)

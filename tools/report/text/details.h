@@ -3,19 +3,14 @@
 #define TOOLS_REPORT_TEXT_DETAILS_H
 
 #include "tools/report/output.h"
+#include "tools/report/phrase.h"
 #include "tools/report/text/terminal.h"
 
 #define LEAST_SHOWN 5.0 /* microseconds; less is shown as 0 */
 
-/* Returned by value, so that `.text` lasts for the call that it is an argument of. */
-struct figure {
-    char text[32];
-};
-
 /* Each gives "-" for what is not finite. */
-struct figure as_ms(double microseconds); /* without the unit */
-struct figure as_percent(double part, double whole);
-struct figure as_rate(double mbit);
+struct phrase as_ms(double microseconds); /* without the unit */
+struct phrase as_percent(double part, double whole);
 
 /* A heading, after a blank line. */
 void section(struct terminal *terminal, const char *title);

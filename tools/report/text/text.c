@@ -45,8 +45,8 @@ static void print_share_of_step(struct terminal *terminal, const char *label, do
                                 const struct findings *findings)
 {
     begin_figure(terminal, label, time);
-    cell(terminal, "%s of a step",
-         as_percent(time, findings->compute + findings->waiting.total).text);
+    cell(terminal, "%s of the mean step of %s ms", as_percent(time, mean_step(findings)).text,
+         as_ms(mean_step(findings)).text);
     end_row(terminal);
 }
 
@@ -89,7 +89,7 @@ static void print_figures(struct terminal *terminal, const struct run *run)
     if (!forecast->why_not && asked->ranks > 0) {
         begin_figure(terminal, "Predicted step time", asked->step);
         cell(terminal, "on %d rank%s at %s; bound %s ms", asked->ranks, plural(asked->ranks),
-             as_rate(asked->link_mbit).text, as_ms(asked->bound).text);
+             rate_phrase(asked->link_mbit).text, as_ms(asked->bound).text);
         end_row(terminal);
     }
     end_table(terminal, "lrl");
@@ -160,7 +160,9 @@ static void print_comparison(struct terminal *terminal, const struct run *runs)
     blank_line(terminal);
     print_difference(terminal, a->steps.median, b->steps.median);
     for (int i = 0; i < MOST_RUNS; i++)
-        paragraph(terminal, run_leads[i], "%s", runs[i].findings.verdicts[0].headline);
+        for (int32_t j = 0; j < runs[i].findings.verdict_count; j++)
+            paragraph(terminal, j == 0 ? run_leads[i] : "   Also: ", "%s",
+                      runs[i].findings.verdicts[j].headline);
     blank_line(terminal);
 
     headings(terminal, (const char *[]){"ms per step", "A", "B", "change", NULL});
