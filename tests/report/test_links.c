@@ -101,6 +101,29 @@ static void reversed_priorities_are_named(void)
     sketch_free(sketch);
 }
 
+/* The one stall is for the bytes of a key that was pushed last and went at once. */
+static void an_inversion_that_holds_nothing_up_costs_nothing(void)
+{
+    static const double pushed[KEYS] = {21, 0.5, 0.4}, sent[KEYS] = {21, 11, 1};
+    struct sketch *sketch = sketch_create(2);
+    for (int i = 0; i < KEYS; i++) {
+        const double arrival = sent[i] + TRANSFER;
+        const int push = ADD("operation", 0, pushed[i], arrival, .kind = "push", .key = keys[i]);
+        sketch->events[push].ended_by =
+            MESSAGE(NULL, 0, sent[i], arrival, sent[i] - pushed[i], .kind = "push", .key = keys[i],
+                    .after = push, .peer = 1, .bytes = MEGABYTE);
+        const double needed = i == 0 ? pushed[i] : 31 + 20 * i;
+        ADD("wait", 0, needed, fmax(needed, arrival), .after = i == 0 ? push : 0, .need = push);
+    }
+    ADD("step", 0, 0, 91, .kind = "mark");
+    const struct findings *findings = sketch_analyse(sketch);
+    EQUAL(findings->inversion_count, 1);
+    IS_MS(findings->waiting.total, TRANSFER);
+    EQUAL(findings->verdict_count, 1);
+    EQUAL(findings->verdicts[0].cause, CAUSE_SLOW_LINK);
+    sketch_free(sketch);
+}
+
 static void a_wait_for_another_store_hides_no_inversion(void)
 {
     struct sketch *sketch = three_keys((struct schedule){{2, 1, 0}, {0, 1, 2}, .forward = FORWARD});
@@ -220,6 +243,7 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         TEST(the_right_order_has_no_inversion, ALONE),
         TEST(reversed_priorities_are_named, ALONE),
+        TEST(an_inversion_that_holds_nothing_up_costs_nothing, ALONE),
         TEST(a_wait_for_another_store_hides_no_inversion, ALONE),
         TEST(fifo_is_named, ALONE),
         TEST(keys_that_are_needed_at_once_have_no_order, ALONE),

@@ -175,12 +175,13 @@ static skv_status estimate_costs(const struct analysis *analysis, double costs[C
     const struct findings *findings = analysis->findings;
     const double *phases = findings->waiting.phases;
     double on_link = phases[PHASE_QUEUED] + phases[PHASE_WIRE];
+    const double avoidable = fmax(0, on_link - unavoidable_wait(analysis));
 
     const double could_overlap = fmax(0, findings->compute - analysis->sending_hidden);
     costs[CAUSE_NO_OVERLAP] =
         fmin(nothing_overlaps(analysis) ? on_link : analysis->waiting_for_all, could_overlap);
     on_link -= costs[CAUSE_NO_OVERLAP];
-    costs[CAUSE_PRIORITIES] = fmin(analysis->inversion_gain, on_link);
+    costs[CAUSE_PRIORITIES] = fmin(fmin(analysis->inversion_gain, avoidable), on_link);
     costs[CAUSE_SLOW_LINK] = on_link - costs[CAUSE_PRIORITIES];
     costs[CAUSE_UPDATES] = phases[PHASE_UPDATING];
     costs[CAUSE_COMPUTE] = findings->compute;

@@ -16,6 +16,9 @@ skv_status explain_link(const struct analysis *analysis, struct verdict *verdict
 skv_status explain_priorities(const struct analysis *analysis, struct verdict *verdict);
 skv_status explain_no_overlap(const struct analysis *analysis, struct verdict *verdict);
 
+/* Per step, the waiting for the costliest key that its own bytes cause in any order. */
+double unavoidable_wait(const struct analysis *analysis);
+
 /* Whether next to nothing travels while the ranks compute. */
 bool nothing_overlaps(const struct analysis *analysis);
 

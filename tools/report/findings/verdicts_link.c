@@ -158,6 +158,39 @@ static bool has_schedule(const struct analysis *analysis, const char *schedule)
     return false;
 }
 
+/* The waiter's operation on the stall's key, or null. */
+static const struct event *operation_needed(const struct trace *trace, const struct stall *stall)
+{
+    const struct event *waiter = &trace->events[stall->waiter];
+    for (int32_t i = 0; i < waiter->need_count; i++) {
+        const struct event *need = &trace->events[trace->needs[waiter->first_need + i]];
+        if (need->category == CATEGORY_OPERATION && need->key == stall->key)
+            return need;
+    }
+    return NULL;
+}
+
+double unavoidable_wait(const struct analysis *analysis)
+{
+    const struct findings *findings = analysis->findings;
+    if (findings->key_count == 0 || isnan(findings->link_mbit))
+        return 0;
+    const struct key_cost *costliest = findings->keys;
+    const double transfer = 8 * costliest->bytes / findings->link_mbit;
+    double time = 0;
+    for (int32_t i = 0; i < findings->stall_count; i++) {
+        const struct stall *stall = &findings->stalls[i];
+        const struct event *needed = operation_needed(analysis->trace, stall);
+        if (!needed || stall->key != costliest->key)
+            continue;
+        const struct rank_view *view = &analysis->ranks[stall->rank];
+        const struct interval when = {stall->when.start,
+                                      fmin(stall->when.end, needed->start + transfer)};
+        time += view->weight * timeset_within(&view->analysed, when);
+    }
+    return time;
+}
+
 skv_status explain_priorities(const struct analysis *analysis, struct verdict *verdict)
 {
     const struct inversion *worst = &analysis->findings->inversions[0];

@@ -20,14 +20,14 @@ function headlineFigures(run, index) {
     const hasSteps = source !== STEPS_NONE;
     const shareOfStep = (time) =>
         total + compute > 0 &&
-        `${formatShare(time / (total + compute))} of ${hasSteps ? "a mean step" : "the trace"}`;
+        `${formatShare(time / (total + compute))} of ${hasSteps ? "the mean" : "the trace"}`;
     return html(
         "dl.figures",
         figure(
             `step-${index}`,
             hasSteps ? "Step time" : "Whole trace",
             formatDuration(step),
-            hasSteps && `median; mean ${formatDuration(total + compute)}`,
+            hasSteps && `mean: ${formatDuration(total + compute)}`,
         ),
         figure(
             `waiting-${index}`,
