@@ -21,7 +21,7 @@ enum text {
     TEXT_COUNT
 };
 
-static char *texts[TEXT_COUNT] = {"", "push", "pull", "hold", "apply", "update", "skv_wait_all"};
+static char *texts[TEXT_COUNT] = {"", "push", "pull", "hold", "apply", "update", "all"};
 
 /* One rank's program as it runs. */
 struct trainer {
@@ -129,7 +129,7 @@ static void run_step(struct trainer *trainer)
         operate(trainer, TEXT_APPLY, i, true);
     if (workload->waits_for_all) {
         struct event *wait = add(trainer, CATEGORY_WAIT, 0);
-        wait->name = TEXT_WAIT_ALL;
+        wait->kind = TEXT_WAIT_ALL;
         wait->ready = wait->start = trainer->call_time;
         trainer->call_time = trainer->now;
     }
@@ -156,8 +156,8 @@ static void run_rank_of(struct ideal_run *run, const struct workload *workload, 
         send_message(&trainer);
 
     struct step_list *steps = &run->findings.steps.of_rank[rank];
-    *steps = (struct step_list){allocate((size_t)workload->steps, sizeof *steps->items),
-                                workload->steps};
+    *steps = (struct step_list){.items = allocate((size_t)workload->steps, sizeof *steps->items),
+                                .count = workload->steps};
     for (int i = 0; i < workload->steps; i++) {
         steps->items[i].start = trainer.now;
         run_step(&trainer);

@@ -43,7 +43,7 @@ static struct sketch *three_keys(struct schedule schedule)
     double now = PUSHED;
     if (schedule.waits_for_all) {
         now = sketch->events[last].end;
-        ADD("wait", 0, PUSHED, now, .name = "skv_wait_all", .after = last);
+        ADD("wait", 0, PUSHED, now, .kind = "all", .after = last);
     }
     for (int i = 0; i < KEYS; i++) {
         const double end = fmax(now, sketch->events[pushes[i]].end);
@@ -96,7 +96,31 @@ static void reversed_priorities_are_named(void)
     }
     const struct verdict *verdict = verdict_on(findings, CAUSE_PRIORITIES);
     IS_MS(verdict->cost, 52 - 44);
-    MENTIONS(verdict->headline, "Priorities are wrong: key 'first'");
+    MENTIONS(verdict->headline,
+             "Priorities are wrong, which costs about 8.00 ms per step (15%). Key 'first'");
+    sketch_free(sketch);
+}
+
+/* The one stall is for the bytes of a key that was pushed last and went at once. */
+static void an_inversion_that_holds_nothing_up_costs_nothing(void)
+{
+    static const double pushed[KEYS] = {21, 0.5, 0.4}, sent[KEYS] = {21, 11, 1};
+    struct sketch *sketch = sketch_create(2);
+    for (int i = 0; i < KEYS; i++) {
+        const double arrival = sent[i] + TRANSFER;
+        const int push = ADD("operation", 0, pushed[i], arrival, .kind = "push", .key = keys[i]);
+        sketch->events[push].ended_by =
+            MESSAGE(NULL, 0, sent[i], arrival, sent[i] - pushed[i], .kind = "push", .key = keys[i],
+                    .after = push, .peer = 1, .bytes = MEGABYTE);
+        const double needed = i == 0 ? pushed[i] : 31 + 20 * i;
+        ADD("wait", 0, needed, fmax(needed, arrival), .after = i == 0 ? push : 0, .need = push);
+    }
+    ADD("step", 0, 0, 91, .kind = "mark");
+    const struct findings *findings = sketch_analyse(sketch);
+    EQUAL(findings->inversion_count, 1);
+    IS_MS(findings->waiting.total, TRANSFER);
+    EQUAL(findings->verdict_count, 1);
+    EQUAL(findings->verdicts[0].cause, CAUSE_SLOW_LINK);
     sketch_free(sketch);
 }
 
@@ -105,7 +129,7 @@ static void a_wait_for_another_store_hides_no_inversion(void)
     struct sketch *sketch = three_keys((struct schedule){{2, 1, 0}, {0, 1, 2}, .forward = FORWARD});
     const int metric =
         ADD("operation", 0, 1, 2, .kind = "push", .key = "loss", .store = "dist_sync#2");
-    ADD("wait", 0, 1, 2, .name = "skv_store_wait", .after = metric);
+    ADD("wait", 0, 1, 2, .kind = "store", .store = "dist_sync#2", .after = metric);
     EQUAL(sketch_analyse(sketch)->inversion_count, 2);
     sketch_free(sketch);
 }
@@ -173,6 +197,9 @@ static void a_slow_link_is_singled_out(void)
          2,
          NONE,
          "Rank 2's link is the limit: it sends 200"},
+        /* Another link is slow by chance, and holds nobody up. */
+        {{{0, 10, 20}, {10, 0, 10}, {10, 80, 0}}, 2, 1, "from rank 2 to rank 1 is the limit"},
+        {{{0, 10, 25}, {80, 0, 80}, {10, 10, 0}}, 1, NONE, "Rank 1's link is the limit"},
         {{{0, 80, 10}, {10, 0, 10}, {10, 70, 0}},
          1,
          NONE,
@@ -189,12 +216,25 @@ static void a_slow_link_is_singled_out(void)
     }
 }
 
+static void a_far_slower_rank_sets_the_rate(void)
+{
+    struct sketch *sketch =
+        three_ranks((const double[3][3]){{0, 10, 10}, {10, 0, 10}, {12, 12, 0}});
+    EQUAL(lround(sketch_analyse(sketch)->link_mbit), 1600);
+    sketch_free(sketch);
+    sketch = three_ranks((const double[3][3]){{0, 10, 10}, {10, 0, 10}, {80, 80, 0}});
+    EQUAL(lround(sketch_analyse(sketch)->link_mbit), 200);
+    sketch_free(sketch);
+}
+
 static void short_bursts_give_no_rate(void)
 {
     struct sketch *sketch = three_ranks((const double[3][3]){{0, 2, 2}, {2, 0, 2}, {2, 2, 0}});
     const struct findings *findings = sketch_analyse(sketch);
     CHECK(isnan(findings->link_mbit) && isnan(findings->links[0].mbit));
     EQUAL(lround(findings->links[0].least_mbit), 4000);
+    /* Megabytes are not blamed on latency just because the link is fast. */
+    MENTIONS(verdict_on(findings, CAUSE_SLOW_LINK)->headline, "too short to tell its rate");
     sketch_free(sketch);
 }
 
@@ -203,11 +243,13 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         TEST(the_right_order_has_no_inversion, ALONE),
         TEST(reversed_priorities_are_named, ALONE),
+        TEST(an_inversion_that_holds_nothing_up_costs_nothing, ALONE),
         TEST(a_wait_for_another_store_hides_no_inversion, ALONE),
         TEST(fifo_is_named, ALONE),
         TEST(keys_that_are_needed_at_once_have_no_order, ALONE),
         TEST(a_wait_for_all_prevents_overlap, ALONE),
         TEST(a_slow_link_is_singled_out, ALONE),
+        TEST(a_far_slower_rank_sets_the_rate, ALONE),
         TEST(short_bursts_give_no_rate, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));

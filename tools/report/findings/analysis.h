@@ -8,6 +8,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define SLOW_LINK_SHARE 0.6 /* of the highest rate, below which a link or a rank stands out */
+
 struct event_list {
     const struct event **items; /* in the order of their starts */
     int32_t count;
@@ -92,9 +94,6 @@ bool has_kind(const struct trace *trace, const struct event *event, const char *
 
 /* Whether an operation hands a gradient to the store. */
 bool is_push(const struct trace *trace, const struct event *operation);
-
-/* Whether a wait is for all pending operations, and not for one tensor. */
-bool waits_for_all(const struct trace *trace, const struct event *wait);
 
 /* What an event of this rank's at `time` counts in a mean per step: 0 outside the analysed steps.
  */

@@ -63,14 +63,6 @@ bool is_push(const struct trace *trace, const struct event *operation)
            (has_kind(trace, operation, "push") || has_kind(trace, operation, "hold"));
 }
 
-bool waits_for_all(const struct trace *trace, const struct event *wait)
-{
-    const char *name = trace->texts[wait->name];
-    return wait->category == CATEGORY_WAIT &&
-           (strcmp(name, "skv_wait_all") == 0 || strcmp(name, "skv_store_wait") == 0 ||
-            strcmp(name, "skv_barrier") == 0 || strcmp(name, "skv_graph_wait") == 0);
-}
-
 double weight_at(const struct analysis *analysis, int32_t rank, double time)
 {
     const struct rank_view *view = &analysis->ranks[rank];
@@ -204,8 +196,10 @@ skv_status findings_make(const struct trace *trace, struct findings *findings)
 
 void findings_free(struct findings *findings)
 {
-    for (int32_t rank = 0; findings->steps.of_rank && rank < findings->trace->rank_count; rank++)
+    for (int32_t rank = 0; findings->steps.of_rank && rank < findings->trace->rank_count; rank++) {
         free(findings->steps.of_rank[rank].items);
+        free(findings->steps.of_rank[rank].numbers);
+    }
     free(findings->steps.of_rank);
     for (int32_t i = 0; i < findings->verdict_count; i++) {
         free(findings->verdicts[i].headline);
