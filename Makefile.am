@@ -10,6 +10,7 @@ bin_PROGRAMS =
 noinst_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
+check_SCRIPTS =
 BUILT_SOURCES =
 TESTS =
 CLEANFILES = compile_flags.txt
@@ -70,6 +71,7 @@ include tools/report/page/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/device/local.mk
+include tests/double/local.mk
 include tests/graph/local.mk
 include tests/kernels/local.mk
 include tests/programs/local.mk

@@ -39,6 +39,7 @@ static __global__ void for_all_items(const __grid_constant__ skv__call call,
     do_item(&call, &arrays, item);
 }
 
+#ifdef __CUDACC__ /* the test double compiles only the kernels */
 typedef void (*kernel_function)(skv__call, skv__arrays);
 
 static kernel_function kernel_for(skv__kernel kernel, bool sums_in_double)
@@ -94,3 +95,4 @@ static const char *run_rows(const skv__launch *launch, const skv__row_pass *pass
 
 const skv__device_kernels skv__cuda_kernels = {
     "cuda", load, unload, run_pass, run_rows, skv__cuda_sort_scratch_bytes, skv__cuda_sort};
+#endif

@@ -1,5 +1,4 @@
-/* What the CUDA files share. The test double compiles them for the host, with its own SKV__LAUNCH.
- */
+/* What the CUDA files share. Each kernel has a twin in tests/double/twins.cu. */
 #ifndef SKV_OPS_KERNELS_DEVICE_CUDA_H
 #define SKV_OPS_KERNELS_DEVICE_CUDA_H
 
@@ -7,10 +6,8 @@
 
 #include <cuda_runtime.h>
 
-#ifndef SKV__LAUNCH
 #define SKV__LAUNCH(kernel, blocks, threads, stream, ...)                                          \
     kernel<<<blocks, threads, 0, stream>>>(__VA_ARGS__)
-#endif
 
 #define SKV__FOR_EACH_ITEM(item, items)                                                            \
     for (int64_t item = (int64_t)blockIdx.x * blockDim.x + threadIdx.x; item < (items);            \

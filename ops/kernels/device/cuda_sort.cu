@@ -1,8 +1,6 @@
 /* Sorting row ids with CUB. The scratch memory has its input, and then its own. */
 #include "ops/kernels/device/cuda.h"
 
-#include <cub/device/device_radix_sort.cuh>
-
 static __global__ void number_ids(const void *ids, bool are_int32, int64_t count, int64_t *keys,
                                   int64_t *positions)
 {
@@ -12,6 +10,9 @@ static __global__ void number_ids(const void *ids, bool are_int32, int64_t count
         positions[i] = i;
     }
 }
+
+#ifdef __CUDACC__ /* the test double compiles only the kernels */
+#include <cub/device/device_radix_sort.cuh>
 
 static size_t input_bytes(int64_t count)
 {
@@ -53,3 +54,4 @@ const char *skv__cuda_sort(const skv__launch *launch, const skv__id_sort *sort)
             sort_pairs((char *)sort->scratch + input_bytes(sort->count), own_bytes, *sort, stream);
     return skv__cuda_problem(error);
 }
+#endif
