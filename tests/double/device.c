@@ -133,7 +133,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
 
 cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, int device)
 {
-    struct cudaDeviceProp properties;
+    struct cudaDeviceProp properties = {0};
     cudaError_t error = cudaGetDeviceProperties(&properties, device);
     if (error != cudaSuccess)
         return error;
@@ -150,7 +150,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
 
 cudaError_t cudaDeviceGetPCIBusId(char *text, int length, int device)
 {
-    struct cudaDeviceProp properties;
+    struct cudaDeviceProp properties = {0};
     cudaError_t error = cudaGetDeviceProperties(&properties, device);
     if (error == cudaSuccess)
         snprintf(text, (size_t)length, "0000:%02X:00.0", properties.pciBusID);

@@ -1,11 +1,20 @@
 # The test double of the CUDA runtime and NCCL. control.h says how to run a program on it.
 
-EXTRA_DIST += tests/double/run.sh tests/double/twins.cu
+EXTRA_DIST += \
+	tests/double/.clang-tidy \
+	tests/double/run.sh \
+	tests/double/teeth.sh \
+	tests/double/twins.cu
 
 if HAVE_CUDA
 check_LTLIBRARIES += tests/double/libdouble.la
+check_PROGRAMS += tests/double/scenes
 check_SCRIPTS += tests/double/run
+TESTS += tests/double/teeth.sh
 endif
+
+tests_double_scenes_SOURCES = tests/double/scenes.c tests/double/scenes.h
+tests_double_scenes_LDADD = libcore.la
 
 tests_double_libdouble_la_SOURCES = \
 	tests/double/control.c \
@@ -21,6 +30,7 @@ tests_double_libdouble_la_SOURCES = \
 	tests/double/stream.c \
 	tests/double/twin.h
 if HAVE_NCCL
+tests_double_scenes_SOURCES += tests/double/nccl_scenes.c
 tests_double_libdouble_la_SOURCES += \
 	tests/double/communicator.h \
 	tests/double/nccl_collective.c \
@@ -34,9 +44,9 @@ EXTRA_tests_double_libdouble_la_DEPENDENCIES = tests/double/exports.map
 
 tests/double/twins.lo: tests/double/twins.cu
 	$(AM_V_CC)$(LIBTOOL) $(AM_V_lt) --tag=CC --mode=compile \
-		$(filter-out -std=%,$(CC)) -shared $(DEFS) $(AM_CPPFLAGS) \
-		$(CPPFLAGS) -x c++ -std=c++17 -Wall -Wextra $(CFLAGS) \
-		-ffp-contract=off -fno-strict-aliasing -fsanitize=alignment -fno-sanitize-recover=alignment \
+		$(CC) -shared $(DEFS) $(AM_CPPFLAGS) \
+		$(CPPFLAGS) -x c++ -std=c++17 -Wall -Wextra $(filter-out -std=%,$(CFLAGS)) \
+		-fno-strict-aliasing -fsanitize=alignment -fno-sanitize-recover=alignment \
 		-MD -MP -MT $@ -MF tests/double/twins.d -c -o $@ $(srcdir)/tests/double/twins.cu
 -include $(wildcard tests/double/twins.d)
 
