@@ -36,3 +36,15 @@ tests_device_test_compute_SOURCES = \
 	tests/device/devices.h \
 	tests/device/test_compute.c
 tests_device_test_compute_LDADD = $(tests_device_test_work_LDADD)
+
+# On real GPUs if there are any; nccl.sh runs it on the test double.
+if HAVE_CUNIT
+check_PROGRAMS += tests/device/test_nccl
+TESTS += tests/device/test_nccl
+if HAVE_NCCL
+TESTS += tests/device/nccl.sh
+endif
+endif
+EXTRA_DIST += tests/device/nccl.sh
+tests_device_test_nccl_SOURCES = tests/device/test_nccl.c tests/trace/recorded.c
+tests_device_test_nccl_LDADD = tests/libharness.la $(YAJL_LIBS)
