@@ -11,6 +11,20 @@ check_PROGRAMS += $(device_tests)
 TESTS += $(device_tests)
 endif
 
+EXTRA_DIST += tests/device/on_double.sh
+if HAVE_CUNIT
+if HAVE_CUDA
+check_PROGRAMS += tests/device/test_cuda
+TESTS += tests/device/on_double.sh
+endif
+endif
+
+tests_device_test_cuda_SOURCES = \
+	tests/device/devices.c \
+	tests/device/devices.h \
+	tests/device/test_cuda.c
+tests_device_test_cuda_LDADD = tests/libharness.la $(CUDA_LIBS)
+
 tests_device_test_memory_SOURCES = \
 	tests/device/devices.c \
 	tests/device/devices.h \
