@@ -71,6 +71,7 @@ include tools/report/page/local.mk
 include examples/local.mk
 include tests/local.mk
 include tests/device/local.mk
+include tests/device/suite.mk
 include tests/double/local.mk
 include tests/graph/local.mk
 include tests/kernels/local.mk

@@ -25,7 +25,7 @@ struct counters start_counters(struct counter_options options)
     skv_runtime *runtime = NULL;
     skv_store *store = NULL;
     OK(skv_runtime_create(&runtime_options, &runtime));
-    OK(skv_store_create(runtime, options.store_type, &store_options, &store));
+    OK(skv_store_create(runtime, type_in_family(options.store_type), &store_options, &store));
     OK(options.use_updater ? skv_store_set_updater(store, subtract_gradient, NULL)
                            : skv_store_set_optimizer(store, &sgd));
     struct counters counters = {
@@ -59,9 +59,10 @@ struct count_range read_counters(struct counters counters)
     OK(skv_wait_read(dense));
     OK(skv_wait_read(sparse));
     EQUAL(skv_sparse_count(sparse), ROWS);
+    struct array counts[] = {array_of(dense), array_of(sparse)};
     struct count_range range = {INFINITY, -INFINITY};
     for (size_t i = 0; i < 2 * ROWS; i++) {
-        double count = get_real(i % 2 ? rows_of(sparse) : array_of(dense), i / 2);
+        double count = get_real(counts[i % 2], i / 2);
         CHECK(!isnan(count));
         range = (struct count_range){fmin(range.lowest, count), fmax(range.highest, count)};
     }

@@ -21,7 +21,7 @@ skv_store *open_store(skv_runtime *runtime, const char *type, int64_t slice_byte
 {
     skv_store_options options = {.size = sizeof options, .slice_bytes = slice_bytes};
     skv_store *store = NULL;
-    OK(skv_store_create(runtime, type, &options, &store));
+    OK(skv_store_create(runtime, type_in_family(type), &options, &store));
     return store;
 }
 
@@ -29,6 +29,13 @@ skv_runtime_info describe_runtime(skv_runtime *runtime)
 {
     skv_runtime_info info = {.size = sizeof info};
     OK(skv_runtime_describe(runtime, &info));
+    return info;
+}
+
+skv_device_info describe_device(skv_runtime *runtime, int device)
+{
+    skv_device_info info = {.size = sizeof info};
+    OK(skv_device_describe(runtime, device, &info));
     return info;
 }
 
@@ -75,10 +82,30 @@ long peak_resident_kib(void)
     return usage.ru_maxrss;
 }
 
+/* Of a row-sparse tensor, the packed rows. */
+static struct array elements_of(const skv_tensor *tensor)
+{
+    int64_t count = skv_tensor_elements(tensor);
+    if (skv_tensor_is_sparse(tensor)) {
+        count = skv_sparse_count(tensor);
+        for (int i = 1; i < skv_tensor_ndim(tensor); i++)
+            count *= skv_tensor_shape(tensor)[i];
+    }
+    return (struct array){skv_tensor_data(tensor), skv_tensor_dtype(tensor), (size_t)count};
+}
+
 struct array array_of(const skv_tensor *tensor)
 {
-    return (struct array){skv_tensor_data(tensor), skv_tensor_dtype(tensor),
-                          (size_t)skv_tensor_elements(tensor)};
+    return on_host(tensor, elements_of(tensor));
+}
+
+void set_elements(skv_tensor *tensor, size_t count, const double *numbers)
+{
+    struct array array = array_of(tensor);
+    EQUAL(count, array.count);
+    for (size_t i = 0; i < count; i++)
+        set_real(array, i, numbers[i]);
+    write_back(skv_tensor_data(tensor), array);
 }
 
 static void fill(struct array array, double number)
@@ -87,25 +114,31 @@ static void fill(struct array array, double number)
         set_real(array, i, number);
 }
 
+void fill_elements(skv_tensor *tensor, double number)
+{
+    struct array array = array_of(tensor);
+    fill(array, number);
+    write_back(skv_tensor_data(tensor), array);
+}
+
 skv_tensor *new_zeros(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape)
 {
     skv_tensor *tensor = NULL;
-    OK(skv_tensor_create(runtime, dtype, ndim, shape, &tensor));
+    OK(skv_tensor_create_on(runtime, next_place(runtime), dtype, ndim, shape, &tensor));
     return tensor;
 }
 
 skv_tensor *new_vector(skv_runtime *runtime, skv_dtype dtype, size_t count, const double *numbers)
 {
     skv_tensor *tensor = new_zeros(runtime, dtype, SHAPE((int64_t)count));
-    for (size_t i = 0; i < count; i++)
-        set_real(array_of(tensor), i, numbers[i]);
+    set_elements(tensor, count, numbers);
     return tensor;
 }
 
 skv_tensor *new_filled(skv_runtime *runtime, int64_t elements, double number)
 {
     skv_tensor *tensor = new_zeros(runtime, SKV_FLOAT32, SHAPE(elements));
-    fill(array_of(tensor), number);
+    fill_elements(tensor, number);
     return tensor;
 }
 
@@ -122,8 +155,9 @@ void check_holds(struct place place, skv_tensor *tensor, double tolerance, size_
 {
     check_status(place, "skv_wait_read", skv_wait_read(tensor), SKV_OK);
     check_equal(place, "the element count", skv_tensor_elements(tensor), (int64_t)count);
+    struct array array = array_of(tensor);
     for (size_t i = 0; i < count; i++)
-        check_element(place, array_of(tensor), i, numbers[i], tolerance);
+        check_element(place, array, i, numbers[i], tolerance);
 }
 
 void check_holds_only(struct place place, skv_tensor *tensor, double number)
@@ -170,7 +204,7 @@ static skv_status run_filling(void *const *data, void *argument)
 
 void submit_fill(skv_runtime *runtime, skv_tensor *tensor, double number)
 {
-    struct filling filling = {array_of(tensor), number};
+    struct filling filling = {elements_of(tensor), number};
     skv_use use = {tensor, SKV_WRITE};
     skv_task task = {.size = sizeof task,
                      .function = run_filling,

@@ -2,8 +2,7 @@
 #ifndef SKV_TESTS_FIXTURES_H
 #define SKV_TESTS_FIXTURES_H
 
-#include "harness.h"
-#include "numbers.h"
+#include "places.h"
 
 #include <stdatomic.h>
 
@@ -14,6 +13,7 @@ extern const skv_dtype all_dtypes[6];
 skv_runtime *start_runtime(int workers);
 skv_store *open_store(skv_runtime *runtime, const char *type, int64_t slice_bytes);
 skv_runtime_info describe_runtime(skv_runtime *runtime);
+skv_device_info describe_device(skv_runtime *runtime, int device);
 skv_key_info describe_key(skv_store *store, skv_key key);
 size_t count_keys(skv_store *store);
 
@@ -40,7 +40,11 @@ skv_tensor *new_vector(skv_runtime *runtime, skv_dtype dtype, size_t count, cons
 /* A float32 vector. */
 skv_tensor *new_filled(skv_runtime *runtime, int64_t elements, double number);
 
+/* The elements, or a row-sparse tensor's packed rows, as on_host() gives them. */
 struct array array_of(const skv_tensor *tensor);
+/* These two do not wait for the tensor. */
+void set_elements(skv_tensor *tensor, size_t count, const double *numbers);
+void fill_elements(skv_tensor *tensor, double number);
 
 /* These wait for the tensor first. PULLS pulls into a new float64 tensor. */
 #define HOLDS(tensor, ...) check_holds(HERE, tensor, 0, NUMBERS(__VA_ARGS__))

@@ -5,6 +5,7 @@
 
 #include <CUnit/CUnit.h>
 
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
@@ -13,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -78,6 +80,11 @@ int job_rank(void)
 int job_size(void)
 {
     return job.size;
+}
+
+int job_launched_ranks(void)
+{
+    return job.launched ? job.size : 0;
 }
 
 const char *job_folder(void)
@@ -157,37 +164,55 @@ void skip_test(const char *reason)
     exit(EXIT_SUCCESS);
 }
 
-static void run_on_store(skv_runtime *runtime, const char *type, int64_t slice_bytes)
+static void run_on_store(const struct test *test, skv_runtime *runtime, const char *type,
+                         int64_t slice_bytes)
 {
-    set_context("%s, slice_bytes %" PRId64, type, slice_bytes);
+    set_context("%s, slice_bytes %" PRId64, type_in_family(type), slice_bytes);
     skv_store *store = open_store(runtime, type, slice_bytes);
-    job.test->on_store(runtime, store);
+    test->on_store(runtime, store);
     OK(skv_store_destroy(store));
     OK(skv_wait_all(runtime));
 }
 
-static void run_on_each_store(skv_runtime *runtime)
+static void run_on_runtime(const struct test *test, const char *const *types, size_t type_count)
 {
-    for (size_t i = 0; i < COUNT(store_types); i++) {
-        if (job.launched && strncmp(store_types[i], "dist", 4) != 0)
+    skv_runtime *runtime = start_runtime(2);
+    if (test->on_runtime)
+        test->on_runtime(runtime);
+    for (size_t i = 0; test->on_store && i < type_count; i++) {
+        if (job.launched && strncmp(types[i], "dist", 4) != 0)
             continue;
-        run_on_store(runtime, store_types[i], 0);
-        run_on_store(runtime, store_types[i], 8);
+        run_on_store(test, runtime, types[i], 0);
+        run_on_store(test, runtime, types[i], 8);
     }
+    OK(skv_runtime_destroy(runtime));
+}
+
+static void run_test(const struct test *test, const char *const *types, size_t type_count)
+{
+    if (test->plain)
+        test->plain();
+    else
+        run_on_runtime(test, types, type_count);
+    free_host_copies();
+}
+
+void run_inner_test(const struct test *test, const char *const *types, size_t type_count)
+{
+    static int inner_tests;
+    const char *outer_folder = job.folder;
+    char folder[PATH_MAX / 2];
+    snprintf(folder, sizeof folder, "%s/%d", outer_folder, inner_tests++);
+    CHECK(mkdir(folder, 0700) == 0 || errno == EEXIST);
+    job.folder = folder;
+    set_context("%s", test->name);
+    run_test(test, types, type_count);
+    job.folder = outer_folder;
 }
 
 static void run_test_body(void)
 {
-    if (job.test->plain) {
-        job.test->plain();
-        return;
-    }
-    skv_runtime *runtime = start_runtime(2);
-    if (job.test->on_runtime)
-        job.test->on_runtime(runtime);
-    else
-        run_on_each_store(runtime);
-    OK(skv_runtime_destroy(runtime));
+    run_test(job.test, store_types, COUNT(store_types));
 }
 
 int run_rank(const struct test *test, int ranks, const char *folder)

@@ -35,6 +35,12 @@ enum {
 #define SILENT (1U << 9)
 /* The launcher gives every rank all CPUs. */
 #define UNBOUND (1U << 10)
+/* The job's output is shown even if it passes. */
+#define VERBOSE (1U << 11)
+/* Left out of the runs on devices, where tests share their processes and a running StarPU. */
+#define NOT_ON_DEVICES (1U << 12)
+/* Those runs make it once, with the types of store that it names, and not for each family. */
+#define AS_WRITTEN (1U << 13)
 
 struct test {
     const char *name;
@@ -55,6 +61,22 @@ struct test {
 
 /* The exit status for main(): 0, 1, or 77 if every test was skipped. */
 int run_tests(int argc, char **argv, const struct test *tests, size_t count);
+
+/* In place of main(), for tests that also run on devices: libsuite.la has a main() that runs them
+ * as above, and tests/device/suite links all such files. */
+#define SUITE(...)                                                                                 \
+    __attribute__((constructor)) static void add_suite(void)                                       \
+    {                                                                                              \
+        static const struct test tests[] = {__VA_ARGS__};                                          \
+        add_tests(tests, COUNT(tests));                                                            \
+    }
+
+void add_tests(const struct test *tests, size_t count);
+const struct test *added_tests(size_t *count);
+
+/* Runs another test within the running one, with a folder of its own. Every rank must call it. A
+ * store test gets those of the types that span the job. */
+void run_inner_test(const struct test *test, const char *const *types, size_t type_count);
 
 /* ---- Checks: the first that fails ends the job. Any thread may make them. ---- */
 
@@ -89,6 +111,8 @@ _Noreturn void skip_test(const char *reason);
 
 int job_rank(void);
 int job_size(void);
+/* As in RANKS(n): 0 without a launcher. */
+int job_launched_ranks(void);
 
 /* An empty folder that the ranks share, removed after the job. */
 const char *job_folder(void);

@@ -16,6 +16,7 @@
 
 enum {
     EXIT_NO_SUCH_COMMAND = 127,
+    MOST_ADDED_TESTS = 512,
     SECONDS_TO_END_A_JOB = 5
 };
 
@@ -38,6 +39,7 @@ static void prepare_environment(const struct job *job)
 {
     unsetenv("STARKV_SCHEDULE");
     unsetenv("STARPU_SCHED");
+    setenv("STARKV_DEVICES", "none", 0);
     /* Below the time limit, so that the library can say what a hanging job waits for. */
     setenv("STARKV_TIMEOUT", "40", 1);
     /* Jobs that start at once would race to create Open MPI's session folder. */
@@ -172,7 +174,7 @@ static enum outcome run_job(const struct test *test, int ranks)
     if (ranks > 0)
         printf(" (-n %d)", ranks);
     printf("%s%s\n", job.remark[0] ? ": " : "", job.remark);
-    if (outcome == FAILED)
+    if (outcome == FAILED || (test->how & VERBOSE))
         show_file(job.output);
     fflush(stdout);
     nftw(job.folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
@@ -193,6 +195,22 @@ static const struct test *find_test(const struct test *tests, size_t count, cons
             return &tests[i];
     fprintf(stderr, "there is no test named %s; try --list\n", name);
     exit(EXIT_FAILURE);
+}
+
+static struct test added[MOST_ADDED_TESTS];
+static size_t added_count;
+
+void add_tests(const struct test *tests, size_t count)
+{
+    CHECK(added_count + count <= COUNT(added));
+    memcpy(added + added_count, tests, count * sizeof *tests);
+    added_count += count;
+}
+
+const struct test *added_tests(size_t *count)
+{
+    *count = added_count;
+    return added;
 }
 
 int run_tests(int argc, char **argv, const struct test *tests, size_t count)

@@ -30,7 +30,7 @@ interface_tests += tests/test_mpi
 endif
 
 if HAVE_CUNIT
-check_LTLIBRARIES += tests/libharness.la
+check_LTLIBRARIES += tests/libharness.la tests/libsuite.la
 check_PROGRAMS += $(interface_tests)
 TESTS += $(interface_tests)
 endif
@@ -52,10 +52,16 @@ tests_libharness_la_SOURCES = \
 	tests/launcher.c \
 	tests/numbers.c \
 	tests/numbers.h \
+	tests/places.c \
+	tests/places.h \
 	tests/random.h \
 	tests/sparse_fixtures.c \
 	tests/sparse_fixtures.h
 tests_libharness_la_LIBADD = libstarkv.la $(CUNIT_LIBS) -lm
+
+# For the files that end in SUITE().
+tests_libsuite_la_SOURCES = tests/suite_main.c
+tests_libsuite_la_LIBADD = tests/libharness.la
 
 tests_test_property_SOURCES = \
 	tests/generator.h \
@@ -73,27 +79,27 @@ tests_test_property_SOURCES = \
 	tests/test_property.c
 
 tests_test_arguments_LDADD = tests/libharness.la
-tests_test_async_LDADD = tests/libharness.la
-tests_test_dense_LDADD = tests/libharness.la
-tests_test_distributed_LDADD = tests/libharness.la
+tests_test_async_LDADD = tests/libsuite.la
+tests_test_dense_LDADD = tests/libsuite.la
+tests_test_distributed_LDADD = tests/libsuite.la
 tests_test_endings_LDADD = tests/libharness.la
-tests_test_failures_LDADD = tests/libharness.la
+tests_test_failures_LDADD = tests/libsuite.la
 tests_test_guest_LDADD = tests/libharness.la
-tests_test_initializers_LDADD = tests/libharness.la
-tests_test_keys_LDADD = tests/libharness.la
-tests_test_leave_LDADD = tests/libharness.la
+tests_test_initializers_LDADD = tests/libsuite.la
+tests_test_keys_LDADD = tests/libsuite.la
+tests_test_leave_LDADD = tests/libsuite.la
 tests_test_lost_ranks_LDADD = tests/libharness.la
-tests_test_mismatch_LDADD = tests/libharness.la
+tests_test_mismatch_LDADD = tests/libsuite.la
 tests_test_mpi_LDADD = tests/libharness.la $(MPI_LIBS)
 tests_test_options_LDADD = tests/libharness.la
-tests_test_orders_LDADD = tests/libharness.la
-tests_test_property_LDADD = tests/libharness.la
+tests_test_orders_LDADD = tests/libsuite.la
+tests_test_property_LDADD = tests/libsuite.la
 tests_test_scheduling_LDADD = tests/libharness.la
-tests_test_sparse_LDADD = tests/libharness.la
-tests_test_sparse_costs_LDADD = tests/libharness.la
-tests_test_sparse_errors_LDADD = tests/libharness.la
+tests_test_sparse_LDADD = tests/libsuite.la
+tests_test_sparse_costs_LDADD = tests/libsuite.la
+tests_test_sparse_errors_LDADD = tests/libsuite.la
 tests_test_starpu_LDADD = tests/libharness.la $(STARPU_LIBS)
 tests_test_tasks_LDADD = tests/libharness.la
 tests_test_tensors_LDADD = tests/libharness.la
-tests_test_threads_LDADD = tests/libharness.la
-tests_test_updates_LDADD = tests/libharness.la
+tests_test_threads_LDADD = tests/libsuite.la
+tests_test_updates_LDADD = tests/libsuite.la

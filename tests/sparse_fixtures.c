@@ -3,23 +3,22 @@
 skv_tensor *new_sparse(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape)
 {
     skv_tensor *tensor = NULL;
-    OK(skv_sparse_create(runtime, dtype, ndim, shape, &tensor));
+    OK(skv_sparse_create_on(runtime, next_place(runtime), dtype, ndim, shape, &tensor));
     return tensor;
 }
 
-struct array rows_of(const skv_tensor *tensor)
+struct array listed_ids(const skv_tensor *tensor)
 {
-    int64_t count = skv_sparse_count(tensor);
-    for (int i = 1; i < skv_tensor_ndim(tensor); i++)
-        count *= skv_tensor_shape(tensor)[i];
-    return (struct array){skv_tensor_data(tensor), skv_tensor_dtype(tensor), (size_t)count};
+    return on_host(tensor, (struct array){skv_sparse_ids(tensor), SKV_INT64,
+                                          (size_t)skv_sparse_count(tensor)});
 }
 
-static void set_numbers(struct array array, size_t count, const double *numbers)
+void set_id_series(skv_tensor *tensor, int64_t first, int64_t stride)
 {
-    EQUAL(count, array.count);
-    for (size_t i = 0; i < count; i++)
-        set_real(array, i, numbers[i]);
+    struct array ids = listed_ids(tensor);
+    for (size_t i = 0; i < ids.count; i++)
+        set_integer(ids, i, first + (int64_t)i * stride);
+    write_back(skv_sparse_ids(tensor), ids);
 }
 
 skv_tensor *new_sparse_rows(skv_runtime *runtime, int ndim, const int64_t *shape, size_t id_count,
@@ -27,9 +26,8 @@ skv_tensor *new_sparse_rows(skv_runtime *runtime, int ndim, const int64_t *shape
 {
     skv_tensor *tensor = new_sparse(runtime, SKV_FLOAT32, ndim, shape);
     OK(skv_sparse_resize(tensor, (int64_t)id_count));
-    for (size_t i = 0; i < id_count; i++)
-        skv_sparse_ids(tensor)[i] = ids[i];
-    set_numbers(rows_of(tensor), number_count, numbers);
+    OK(skv_copy(skv_sparse_ids(tensor), ids, id_count * sizeof *ids));
+    set_elements(tensor, number_count, numbers);
     return tensor;
 }
 
@@ -38,12 +36,8 @@ skv_tensor *new_row_range(skv_runtime *runtime, int ndim, const int64_t *shape, 
 {
     skv_tensor *tensor = new_sparse(runtime, SKV_FLOAT32, ndim, shape);
     OK(skv_sparse_resize(tensor, count));
-    int64_t *ids = skv_sparse_ids(tensor);
-    for (int64_t i = 0; i < count; i++)
-        ids[i] = first + i;
-    struct array rows = rows_of(tensor);
-    for (size_t i = 0; i < rows.count; i++)
-        set_real(rows, i, number);
+    set_id_series(tensor, first, 1);
+    fill_elements(tensor, number);
     return tensor;
 }
 
@@ -51,15 +45,14 @@ skv_tensor *new_dense(skv_runtime *runtime, int ndim, const int64_t *shape, size
                       const double *numbers)
 {
     skv_tensor *tensor = new_zeros(runtime, SKV_FLOAT32, ndim, shape);
-    set_numbers(array_of(tensor), count, numbers);
+    set_elements(tensor, count, numbers);
     return tensor;
 }
 
 skv_tensor *new_ids(skv_runtime *runtime, size_t count, const int64_t *ids)
 {
     skv_tensor *tensor = new_zeros(runtime, SKV_INT64, SHAPE((int64_t)count));
-    for (size_t i = 0; i < count; i++)
-        set_integer(array_of(tensor), i, ids[i]);
+    OK(skv_copy(skv_tensor_data(tensor), ids, count * sizeof *ids));
     return tensor;
 }
 
@@ -73,9 +66,10 @@ void check_lists(struct place place, skv_tensor *tensor, double tolerance, size_
                  const int64_t *ids, size_t number_count, const double *numbers)
 {
     check_count(place, tensor, (int64_t)id_count);
+    const int64_t *listed = listed_ids(tensor).data;
     for (size_t i = 0; i < id_count; i++)
-        check_equal(place, "an id", skv_sparse_ids(tensor)[i], ids[i]);
-    struct array rows = rows_of(tensor);
+        check_equal(place, "an id", listed[i], ids[i]);
+    struct array rows = array_of(tensor);
     check_equal(place, "the element count", (int64_t)rows.count, (int64_t)number_count);
     for (size_t i = 0; i < number_count; i++)
         check_element(place, rows, i, numbers[i], tolerance);
@@ -85,10 +79,10 @@ void check_lists_range(struct place place, skv_tensor *tensor, int64_t first, in
                        double number)
 {
     check_count(place, tensor, count);
-    const int64_t *ids = skv_sparse_ids(tensor);
+    const int64_t *ids = listed_ids(tensor).data;
     for (int64_t i = 0; i < count; i++)
         check_equal(place, "an id", ids[i], first + i);
-    struct array rows = rows_of(tensor);
+    struct array rows = array_of(tensor);
     for (size_t i = 0; i < rows.count; i++)
         check_element(place, rows, i, number, 0);
 }

@@ -22,8 +22,9 @@ skv_tensor *new_dense(skv_runtime *runtime, int ndim, const int64_t *shape, size
 /* An int64 vector. */
 skv_tensor *new_ids(skv_runtime *runtime, size_t count, const int64_t *ids);
 
-/* The packed rows of a row-sparse tensor. */
-struct array rows_of(const skv_tensor *tensor);
+/* The ids of a row-sparse tensor, as on_host() gives them. */
+struct array listed_ids(const skv_tensor *tensor);
+void set_id_series(skv_tensor *tensor, int64_t first, int64_t stride);
 
 /* LISTS(tensor, IDS(...), NUMBERS(...)) waits for the tensor first. */
 #define LISTS(tensor, ...) check_lists(HERE, tensor, 0, __VA_ARGS__)

@@ -162,16 +162,10 @@ static void steps_and_pushes_without_a_rule_are_refused(void)
     stop_counters(counters);
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(two_pushes_arrive_in_either_order, RANKS(2)),
-        TEST(no_push_is_lost_and_a_rank_reads_its_own, ALONE | RANKS(4)),
-        TEST(an_owner_serves_while_its_only_worker_is_held, RANKS(2)),
-        TEST(owners_serve_while_they_sleep_have_left_or_are_closing, RANKS(4)),
-        TEST(a_fast_rank_stays_within_the_staleness, RANKS(3)),
-        TEST(ranks_that_wait_for_all_hold_nobody_back, RANKS(2) | RANKS(3)),
-        TEST(steps_and_pushes_without_a_rule_are_refused, ALONE | RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(two_pushes_arrive_in_either_order, RANKS(2)),
+      TEST(no_push_is_lost_and_a_rank_reads_its_own, ALONE | RANKS(4)),
+      TEST(an_owner_serves_while_its_only_worker_is_held, RANKS(2)),
+      TEST(owners_serve_while_they_sleep_have_left_or_are_closing, RANKS(4)),
+      TEST(a_fast_rank_stays_within_the_staleness, RANKS(3)),
+      TEST(ranks_that_wait_for_all_hold_nobody_back, RANKS(2) | RANKS(3)),
+      TEST(steps_and_pushes_without_a_rule_are_refused, ALONE | RANKS(2)))

@@ -41,12 +41,11 @@ static void pushpull_sums_into_repeated_outputs_and_in_place(skv_runtime *runtim
 static void the_store_keeps_no_alias(skv_runtime *runtime, skv_store *store)
 {
     skv_tensor *value = VECTOR(runtime, 1);
-    float *data = skv_tensor_data(value);
     OK(skv_init(store, a, value, NULL));
     OK(skv_init(store, b, value, NULL));
     OK(skv_push(store, a, value, 0));
     OK(skv_wait_write(value));
-    data[0] = 9;
+    fill_elements(value, 9);
     PULLS(runtime, store, a, job_size());
     PULLS(runtime, store, b, 1);
     HOLDS(value, 9);
@@ -170,22 +169,15 @@ static void broadcast_is_repeatable_from_any_root(skv_runtime *runtime, skv_stor
     }
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(a_key_can_be_added_after_pushes, ALONE),
-        STORE_TEST(pushpull_sums_into_repeated_outputs_and_in_place, ALONE | RANKS(2)),
-        STORE_TEST(the_store_keeps_no_alias, ALONE | RANKS(2)),
-        STORE_TEST(a_push_replaces_the_value_if_there_is_no_rule, ALONE),
-        STORE_TEST(a_list_reads_all_values_before_it_writes, ALONE | RANKS(2)),
-        STORE_TEST(a_repeated_output_gets_the_last_entry, ALONE),
-        STORE_TEST(empty_lists_do_nothing, ALONE),
-        STORE_TEST(a_key_takes_hundreds_of_values_and_outputs, ALONE | RANKS(2)),
-        STORE_TEST(keys_may_have_no_dimensions_or_no_elements, ALONE | RANKS(3)),
-        STORE_TEST(half_types_are_summed_in_float32, ALONE),
-        STORE_TEST(integer_sums_wrap_around, ALONE),
-        STORE_TEST(a_pull_converts, ALONE),
-        STORE_TEST(broadcast_is_repeatable_from_any_root, ALONE | RANKS(3)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(a_key_can_be_added_after_pushes, ALONE),
+      STORE_TEST(pushpull_sums_into_repeated_outputs_and_in_place, ALONE | RANKS(2)),
+      STORE_TEST(the_store_keeps_no_alias, ALONE | RANKS(2)),
+      STORE_TEST(a_push_replaces_the_value_if_there_is_no_rule, ALONE),
+      STORE_TEST(a_list_reads_all_values_before_it_writes, ALONE | RANKS(2)),
+      STORE_TEST(a_repeated_output_gets_the_last_entry, ALONE),
+      STORE_TEST(empty_lists_do_nothing, ALONE),
+      STORE_TEST(a_key_takes_hundreds_of_values_and_outputs, ALONE | RANKS(2)),
+      STORE_TEST(keys_may_have_no_dimensions_or_no_elements, ALONE | RANKS(3)),
+      STORE_TEST(half_types_are_summed_in_float32, ALONE),
+      STORE_TEST(integer_sums_wrap_around, ALONE), STORE_TEST(a_pull_converts, ALONE),
+      STORE_TEST(broadcast_is_repeatable_from_any_root, ALONE | RANKS(3)))

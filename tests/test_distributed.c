@@ -168,12 +168,15 @@ static void a_large_unsliced_key_travels_whole(skv_runtime *runtime)
     };
     skv_store *store = open_store(runtime, "dist_sync", SKV_UNSLICED);
     skv_tensor *tensor = new_zeros(runtime, SKV_INT32, SHAPE(ELEMENTS));
-    int32_t *elements = skv_tensor_data(tensor);
+    struct array array = array_of(tensor);
+    int32_t *elements = array.data;
     for (int i = 0; i < ELEMENTS; i++)
         elements[i] = i * (job_rank() + 1);
+    write_back(skv_tensor_data(tensor), array);
     OK(skv_init(store, a, tensor, NULL));
     OK(skv_pushpull(store, a, tensor, NULL, 0));
     OK(skv_wait_read(tensor));
+    elements = array_of(tensor).data;
     for (int i = 0; i < ELEMENTS; i++)
         EQUAL(elements[i], i * rank_total());
 }
@@ -204,20 +207,14 @@ static void creating_a_store_starts_serial_operations(skv_runtime *runtime, skv_
     OK(skv_store_destroy(open_store(runtime, "dist_sync", 0)));
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(rounds_add_all_ranks_to_the_value_of_rank_0, RANKS(1) | RANKS(4)),
-        STORE_TEST(ranks_are_added_in_order_whoever_comes_first, RANKS(3)),
-        STORE_TEST(keys_may_come_in_different_orders, RANKS(4)),
-        RUNTIME_TEST(different_orders_may_share_one_gradient_tensor, RANKS(2) | RANKS(3)),
-        STORE_TEST(push_and_pushpull_meet_in_one_round, RANKS(3)),
-        STORE_TEST(a_late_pull_gets_its_own_version, RANKS(2)),
-        RUNTIME_TEST(a_rank_serves_while_it_computes_or_closes, RANKS(2)),
-        RUNTIME_TEST(a_barrier_waits_for_work_and_for_every_rank, RANKS(3)),
-        RUNTIME_TEST(a_large_unsliced_key_travels_whole, RANKS(2)),
-        STORE_TEST(keys_in_different_orders_may_share_an_output, RANKS(2)),
-        STORE_TEST(creating_a_store_starts_serial_operations, RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(rounds_add_all_ranks_to_the_value_of_rank_0, RANKS(1) | RANKS(4)),
+      STORE_TEST(ranks_are_added_in_order_whoever_comes_first, RANKS(3)),
+      STORE_TEST(keys_may_come_in_different_orders, RANKS(4)),
+      RUNTIME_TEST(different_orders_may_share_one_gradient_tensor, RANKS(2) | RANKS(3)),
+      STORE_TEST(push_and_pushpull_meet_in_one_round, RANKS(3)),
+      STORE_TEST(a_late_pull_gets_its_own_version, RANKS(2)),
+      RUNTIME_TEST(a_rank_serves_while_it_computes_or_closes, RANKS(2)),
+      RUNTIME_TEST(a_barrier_waits_for_work_and_for_every_rank, RANKS(3)),
+      RUNTIME_TEST(a_large_unsliced_key_travels_whole, RANKS(2)),
+      STORE_TEST(keys_in_different_orders_may_share_an_output, RANKS(2)),
+      STORE_TEST(creating_a_store_starts_serial_operations, RANKS(2)))

@@ -253,21 +253,15 @@ static void a_failure_on_one_slice_stops_later_rounds_on_all(skv_runtime *runtim
     PULLS(runtime, store, sliced, job_size(), 2 * job_size());
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(a_failed_task_skips_its_consumers, ALONE),
-        RUNTIME_TEST(a_mark_stays_until_the_tensor_is_written, ALONE),
-        TEST(each_failure_is_reported_once, ALONE),
-        STORE_TEST(a_failed_gradient_marks_the_key_everywhere, ALONE | RANKS(3)),
-        STORE_TEST(a_failed_push_surfaces_at_the_store_wait, ALONE | RANKS(2)),
-        STORE_TEST(a_new_value_removes_the_mark_of_a_key, ALONE | RANKS(2)),
-        STORE_TEST(a_broadcast_reads_only_the_root, RANKS(3)),
-        STORE_TEST(a_failed_updater_marks_the_key_everywhere, ALONE | RANKS(3)),
-        STORE_TEST(a_step_fails_unless_it_is_skipped, ALONE | RANKS(2)),
-        STORE_TEST(a_failure_in_a_list_spares_the_other_keys, ALONE | RANKS(2)),
-        RUNTIME_TEST(failures_with_the_same_words_are_each_reported, ALONE),
-        STORE_TEST(a_failure_on_one_slice_stops_later_rounds_on_all, ALONE | RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(a_failed_task_skips_its_consumers, ALONE),
+      RUNTIME_TEST(a_mark_stays_until_the_tensor_is_written, ALONE),
+      TEST(each_failure_is_reported_once, ALONE | NOT_ON_DEVICES),
+      STORE_TEST(a_failed_gradient_marks_the_key_everywhere, ALONE | RANKS(3)),
+      STORE_TEST(a_failed_push_surfaces_at_the_store_wait, ALONE | RANKS(2)),
+      STORE_TEST(a_new_value_removes_the_mark_of_a_key, ALONE | RANKS(2)),
+      STORE_TEST(a_broadcast_reads_only_the_root, RANKS(3)),
+      STORE_TEST(a_failed_updater_marks_the_key_everywhere, ALONE | RANKS(3)),
+      STORE_TEST(a_step_fails_unless_it_is_skipped, ALONE | RANKS(2)),
+      STORE_TEST(a_failure_in_a_list_spares_the_other_keys, ALONE | RANKS(2)),
+      RUNTIME_TEST(failures_with_the_same_words_are_each_reported, ALONE),
+      STORE_TEST(a_failure_on_one_slice_stops_later_rounds_on_all, ALONE | RANKS(2)))

@@ -18,7 +18,7 @@ static struct array fetch(skv_runtime *runtime, skv_store *store, skv_key name, 
 {
     skv_tensor *rows = pulled_rows(runtime, store, name, ids);
     OK(skv_wait_read(rows));
-    return rows_of(rows);
+    return array_of(rows);
 }
 
 static void rows_depend_on_the_seed_and_the_id_alone(skv_runtime *runtime, skv_store *store)
@@ -122,14 +122,8 @@ static void decay_of_rows_that_are_not_stored_is_refused(skv_runtime *runtime, s
     LISTS(stored_rows(runtime, store, key), NO_ROWS);
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(rows_depend_on_the_seed_and_the_id_alone, ALONE | RANKS(2) | RANKS(3)),
-        RUNTIME_TEST(rows_have_the_stated_distribution, ALONE),
-        STORE_TEST(rows_keep_their_values_between_releases, ALONE),
-        STORE_TEST(an_update_starts_from_the_initial_row, ALONE),
-        STORE_TEST(decay_of_rows_that_are_not_stored_is_refused, ALONE),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(rows_depend_on_the_seed_and_the_id_alone, ALONE | RANKS(2) | RANKS(3)),
+      RUNTIME_TEST(rows_have_the_stated_distribution, ALONE),
+      STORE_TEST(rows_keep_their_values_between_releases, ALONE),
+      STORE_TEST(an_update_starts_from_the_initial_row, ALONE),
+      STORE_TEST(decay_of_rows_that_are_not_stored_is_refused, ALONE))

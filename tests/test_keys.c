@@ -160,17 +160,11 @@ static void a_deleted_name_is_free_at_once(skv_runtime *runtime, skv_store *stor
     HOLDS_ONLY(old_value, 1 + job_size());
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(an_unknown_type_lists_the_valid_names, ALONE),
-        RUNTIME_TEST(a_store_reports_its_type_rank_and_size, ALONE | RANKS(2)),
-        STORE_TEST(keys_are_distinct_and_listed_in_order, ALONE | RANKS(2)),
-        STORE_TEST(names_are_copied_and_limited_in_length, ALONE | RANKS(2)),
-        RUNTIME_TEST(a_key_is_described_with_its_slices, ALONE),
-        STORE_TEST(a_key_is_created_once, ALONE),
-        STORE_TEST(a_missing_key_is_named_and_leaves_no_trace, ALONE),
-        STORE_TEST(a_deleted_name_is_free_at_once, ALONE | RANKS(3)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(an_unknown_type_lists_the_valid_names, ALONE),
+      RUNTIME_TEST(a_store_reports_its_type_rank_and_size, ALONE | RANKS(2)),
+      STORE_TEST(keys_are_distinct_and_listed_in_order, ALONE | RANKS(2)),
+      STORE_TEST(names_are_copied_and_limited_in_length, ALONE | RANKS(2)),
+      RUNTIME_TEST(a_key_is_described_with_its_slices, ALONE | NOT_ON_DEVICES),
+      STORE_TEST(a_key_is_created_once, ALONE),
+      STORE_TEST(a_missing_key_is_named_and_leaves_no_trace, ALONE),
+      STORE_TEST(a_deleted_name_is_free_at_once, ALONE | RANKS(3)))

@@ -198,17 +198,11 @@ static void changes_that_need_the_rank_that_left_fail(void)
     stop_counters(counters);
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(a_rank_that_has_left_counts_as_zeros, RANKS(2)),
-        STORE_TEST(leaving_waits_and_is_refused_in_a_step, ALONE),
-        TEST(epochs_with_uneven_data_add_up, RANKS(4)),
-        TEST(an_owner_that_has_left_follows_new_hyperparameters, RANKS(3)),
-        TEST(the_rest_still_have_barriers, RANKS(3)),
-        TEST(leaving_does_not_time_out_while_others_progress, RANKS(3)),
-        TEST(leaving_times_out_when_the_others_stall, RANKS(2) | ABANDONS_MPI),
-        TEST(changes_that_need_the_rank_that_left_fail, RANKS(3)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(a_rank_that_has_left_counts_as_zeros, RANKS(2)),
+      STORE_TEST(leaving_waits_and_is_refused_in_a_step, ALONE),
+      TEST(epochs_with_uneven_data_add_up, RANKS(4)),
+      TEST(an_owner_that_has_left_follows_new_hyperparameters, RANKS(3)),
+      TEST(the_rest_still_have_barriers, RANKS(3)),
+      TEST(leaving_does_not_time_out_while_others_progress, RANKS(3) | NOT_ON_DEVICES),
+      TEST(leaving_times_out_when_the_others_stall, RANKS(2) | ABANDONS_MPI | NOT_ON_DEVICES),
+      TEST(changes_that_need_the_rank_that_left_fail, RANKS(3)))

@@ -182,21 +182,12 @@ static void different_types_of_store(skv_runtime *runtime)
     check_store_still_works(runtime, open_store(runtime, "dist_sync", 0));
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(different_descriptions_of_a_key, RANKS(2) | RANKS(3)),
-        STORE_TEST(different_shapes_with_pushes_queued_behind, RANKS(3)),
-        STORE_TEST(different_slices_of_a_key, RANKS(2)),
-        STORE_TEST(different_kinds_of_storage, RANKS(3)),
-        STORE_TEST(different_initializers, RANKS(2)),
-        STORE_TEST(overwrite_against_push, RANKS(3)),
-        STORE_TEST(delete_against_push, RANKS(3)),
-        STORE_TEST(different_roots, RANKS(3)),
-        STORE_TEST(different_rules, RANKS(3)),
-        STORE_TEST(skip_against_commit, RANKS(3)),
-        RUNTIME_TEST(different_slices_of_a_store, RANKS(3)),
-        RUNTIME_TEST(different_types_of_store, RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(different_descriptions_of_a_key, RANKS(2) | RANKS(3)),
+      STORE_TEST(different_shapes_with_pushes_queued_behind, RANKS(3)),
+      STORE_TEST(different_slices_of_a_key, RANKS(2)),
+      STORE_TEST(different_kinds_of_storage, RANKS(3)),
+      STORE_TEST(different_initializers, RANKS(2)), STORE_TEST(overwrite_against_push, RANKS(3)),
+      STORE_TEST(delete_against_push, RANKS(3)), STORE_TEST(different_roots, RANKS(3)),
+      STORE_TEST(different_rules, RANKS(3)), STORE_TEST(skip_against_commit, RANKS(3)),
+      RUNTIME_TEST(different_slices_of_a_store, RANKS(3)),
+      RUNTIME_TEST(different_types_of_store, RANKS(2)))

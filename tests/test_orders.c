@@ -7,7 +7,7 @@ static skv_store *open_counting_store(skv_runtime *runtime, const char *type, in
 {
     skv_store_options options = {.size = sizeof options, .max_staleness = max_staleness};
     skv_store *store = NULL;
-    OK(skv_store_create(runtime, type, &options, &store));
+    OK(skv_store_create(runtime, type_in_family(type), &options, &store));
     OK(skv_store_set_updater(store, add_gradient, NULL));
     for (size_t i = 0; i < COUNT(keys); i++)
         OK(skv_init(store, keys[i], VECTOR(runtime, 0), NULL));
@@ -132,16 +132,10 @@ static void a_key_deleted_behind_a_ranks_back_is_not_confused_with_a_new_one(skv
     }
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(ranks_may_leave_after_pushing_different_keys, RANKS(2)),
-        RUNTIME_TEST(staleness_counts_from_the_last_barrier, RANKS(2)),
-        RUNTIME_TEST(a_rank_leaves_two_stores_at_once, RANKS(2)),
-        RUNTIME_TEST(a_failed_input_is_given_back_at_once, RANKS(2)),
-        STORE_TEST(small_fetches_from_huge_tables_may_share_an_output, RANKS(2)),
-        RUNTIME_TEST(a_late_push_does_not_corrupt_another_optimizers_state, RANKS(2)),
-        RUNTIME_TEST(a_key_deleted_behind_a_ranks_back_is_not_confused_with_a_new_one, RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(ranks_may_leave_after_pushing_different_keys, RANKS(2)),
+      RUNTIME_TEST(staleness_counts_from_the_last_barrier, RANKS(2)),
+      RUNTIME_TEST(a_rank_leaves_two_stores_at_once, RANKS(2)),
+      RUNTIME_TEST(a_failed_input_is_given_back_at_once, RANKS(2)),
+      STORE_TEST(small_fetches_from_huge_tables_may_share_an_output, RANKS(2)),
+      RUNTIME_TEST(a_late_push_does_not_corrupt_another_optimizers_state, RANKS(2)),
+      RUNTIME_TEST(a_key_deleted_behind_a_ranks_back_is_not_confused_with_a_new_one, RANKS(2)))

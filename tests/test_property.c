@@ -52,7 +52,7 @@ static void move_into(void *target, struct rows contents)
     if (contents.ids)
         OK(skv_sparse_assign(target, (int64_t)contents.count, contents.ids, elements.data));
     else
-        convert_array((struct array){target, elements.dtype, elements.count}, elements);
+        write_back(target, elements);
     discard_rows(&contents);
 }
 
@@ -69,10 +69,9 @@ static struct array ids_of(struct rows rows)
 static struct rows copy_contents(const skv_tensor *tensor, const struct layout *layout)
 {
     struct rows copy = new_rows(layout, (size_t)skv_sparse_count(tensor));
-    convert_array(copy.elements,
-                  (struct array){skv_tensor_data(tensor), layout->dtype, copy.elements.count});
-    convert_array(ids_of(copy),
-                  (struct array){skv_sparse_ids(tensor), SKV_INT64, ids_of(copy).count});
+    OK(skv_copy(copy.elements.data, skv_tensor_data(tensor),
+                copy.elements.count * element_bytes(layout->dtype)));
+    OK(skv_copy(copy.ids, skv_sparse_ids(tensor), ids_of(copy).count * sizeof *copy.ids));
     return copy;
 }
 
@@ -380,6 +379,7 @@ static void run_program(const struct program *program, const char *store_type)
 {
     struct run run = {.program = program, .rank = job_rank()};
     set_context("seed %" PRIu64 ", before the first operation", program->seed);
+    seed_places(program->seed);
     run.runtime = start_runtime(program->workers[run.rank]);
     for (int factor = 0; factor <= MAX_FACTOR; factor++)
         run.updaters[factor] = (struct updater){program, factor};
@@ -415,7 +415,8 @@ static void run_program(const struct program *program, const char *store_type)
 
 static void run_programs(const char *store_type, long default_first_seed, long default_count)
 {
-    long first_seed = number_from_environment("STARKV_TEST_SEED", default_first_seed);
+    long first_seed =
+        number_from_environment("STARKV_TEST_SEED", default_first_seed + 10000L * store_family());
     long count = number_from_environment("STARKV_TEST_PROGRAMS", default_count);
     bool asynchronous = strcmp(store_type, "dist_async") == 0;
     for (long seed = first_seed; seed < first_seed + count; seed++) {
@@ -445,13 +446,6 @@ static void dist_async_follows_the_model(void)
     run_programs("dist_async", 1000L * job_size() + 500, job_size() == 1 ? 15 : 2);
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        TEST(local_follows_the_model, ALONE),
-        TEST(device_follows_the_model, ALONE),
-        TEST(dist_sync_follows_the_model, RANKS(1) | RANKS(2) | RANKS(3) | RANKS(4)),
-        TEST(dist_async_follows_the_model, RANKS(1) | RANKS(2) | RANKS(3) | RANKS(4)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(TEST(local_follows_the_model, ALONE), TEST(device_follows_the_model, ALONE | NOT_ON_DEVICES),
+      TEST(dist_sync_follows_the_model, RANKS(1) | RANKS(2) | RANKS(3) | RANKS(4)),
+      TEST(dist_async_follows_the_model, RANKS(1) | RANKS(2) | RANKS(3) | RANKS(4)))

@@ -18,7 +18,7 @@ static skv_tensor *five_dense_rows(skv_runtime *runtime)
 static skv_tensor *square_of_ids(skv_runtime *runtime)
 {
     skv_tensor *ids = new_zeros(runtime, SKV_INT32, SHAPE(2, 2));
-    memcpy(skv_tensor_data(ids), (int32_t[]){4, 2, 4, 0}, 4 * sizeof(int32_t));
+    set_elements(ids, NUMBERS(4, 2, 4, 0));
     return ids;
 }
 
@@ -150,9 +150,8 @@ static skv_status compute_gradient(void *const *data, void *argument)
     const int64_t *ids = data[1];
     int64_t count = *(const int64_t *)argument;
     OK(skv_sparse_resize(data[0], count));
-    memcpy(skv_sparse_ids(data[0]), ids, (size_t)count * sizeof *ids);
-    for (size_t i = 0; i < rows_of(data[0]).count; i++)
-        set_real(rows_of(data[0]), i, 1);
+    OK(skv_copy(skv_sparse_ids(data[0]), ids, (size_t)count * sizeof *ids));
+    fill_elements(data[0], 1);
     return SKV_OK;
 }
 
@@ -289,22 +288,16 @@ static void adam_and_adagrad_give_known_values(skv_runtime *runtime, skv_store *
     PULLS_ABOUT(runtime, store, b, 0.9, 0.9361186);
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(resizing_keeps_the_first_rows_and_adds_zeros, ALONE),
-        RUNTIME_TEST(retain_takes_rows_in_both_forms, ALONE),
-        STORE_TEST(a_fetch_gives_distinct_rows_or_a_look_up, ALONE | RANKS(3)),
-        STORE_TEST(ids_and_tables_may_be_empty, ALONE | RANKS(2)),
-        STORE_TEST(each_output_may_have_its_own_ids, ALONE),
-        STORE_TEST(an_output_may_be_its_own_ids, ALONE | RANKS(2)),
-        STORE_TEST(ids_and_row_counts_come_from_earlier_tasks, ALONE | RANKS(2)),
-        STORE_TEST(a_sum_lists_the_union_of_its_rows, ALONE),
-        STORE_TEST(a_push_with_no_rule_replaces_every_row, ALONE | RANKS(2)),
-        STORE_TEST(broadcast_gives_the_rows_of_the_root, ALONE | RANKS(3)),
-        STORE_TEST(a_rank_may_push_no_rows, RANKS(2)),
-        STORE_TEST(momentum_moves_other_rows_only_if_not_lazy, ALONE),
-        STORE_TEST(adam_and_adagrad_give_known_values, ALONE),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(resizing_keeps_the_first_rows_and_adds_zeros, ALONE),
+      RUNTIME_TEST(retain_takes_rows_in_both_forms, ALONE),
+      STORE_TEST(a_fetch_gives_distinct_rows_or_a_look_up, ALONE | RANKS(3)),
+      STORE_TEST(ids_and_tables_may_be_empty, ALONE | RANKS(2)),
+      STORE_TEST(each_output_may_have_its_own_ids, ALONE),
+      STORE_TEST(an_output_may_be_its_own_ids, ALONE | RANKS(2)),
+      STORE_TEST(ids_and_row_counts_come_from_earlier_tasks, ALONE | RANKS(2)),
+      STORE_TEST(a_sum_lists_the_union_of_its_rows, ALONE),
+      STORE_TEST(a_push_with_no_rule_replaces_every_row, ALONE | RANKS(2)),
+      STORE_TEST(broadcast_gives_the_rows_of_the_root, ALONE | RANKS(3)),
+      STORE_TEST(a_rank_may_push_no_rows, RANKS(2)),
+      STORE_TEST(momentum_moves_other_rows_only_if_not_lazy, ALONE),
+      STORE_TEST(adam_and_adagrad_give_known_values, ALONE))

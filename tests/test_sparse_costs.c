@@ -11,22 +11,34 @@ static skv_store *open_widest_store(skv_runtime *runtime)
     return open_store(runtime, job_size() == 1 ? "local" : "dist_sync", 0);
 }
 
+static void number_the_elements(skv_tensor *tensor)
+{
+    struct array array = array_of(tensor);
+    for (size_t i = 0; i < array.count; i++)
+        set_real(array, i, (double)i);
+    write_back(skv_tensor_data(tensor), array);
+}
+
+static void check_is_sum_of_numbered(struct array sum)
+{
+    for (size_t i = 0; i < sum.count; i++)
+        EQUAL(get_real(sum, i), i * (size_t)job_size());
+}
+
 static void the_last_row_lies_beyond_32_bits(skv_runtime *runtime)
 {
     const int64_t height = 3864334;
     skv_store *store = open_widest_store(runtime);
     skv_tensor *row = new_row_range(runtime, SHAPE(height, 2000), height - 1, 1, 0);
-    for (size_t i = 0; i < 2000; i++)
-        set_real(rows_of(row), i, (double)i);
+    number_the_elements(row);
     OK(skv_init(store, key, new_sparse(runtime, SKV_FLOAT32, SHAPE(height, 2000)), NULL));
     EQUAL(describe_key(store, key).elements, 7728668000);
     OK(skv_push(store, key, row, 0));
     skv_tensor *out = pulled_rows(runtime, store, key, row);
     OK(skv_wait_read(out));
     EQUAL(skv_sparse_count(out), 1);
-    EQUAL(skv_sparse_ids(out)[0], height - 1);
-    for (size_t i = 0; i < 2000; i++)
-        EQUAL(get_real(rows_of(out), i), i * (size_t)job_size());
+    EQUAL(get_integer(listed_ids(out), 0), height - 1);
+    check_is_sum_of_numbered(array_of(out));
 }
 
 static void all_rows_of_a_long_key_give_the_dense_result(skv_runtime *runtime)
@@ -35,18 +47,23 @@ static void all_rows_of_a_long_key_give_the_dense_result(skv_runtime *runtime)
     skv_store *store = open_widest_store(runtime);
     skv_tensor *rows = new_row_range(runtime, SHAPE(height, 1), 0, height, 0);
     skv_tensor *dense = new_zeros(runtime, SKV_FLOAT32, SHAPE(height, 1));
-    float *numbers = skv_tensor_data(rows);
-    for (int64_t i = 0; i < height; i++)
-        numbers[i] = (float)i;
+    number_the_elements(rows);
     OK(skv_init(store, key, new_sparse(runtime, SKV_FLOAT32, SHAPE(height, 1)), NULL));
     OK(skv_pushpull(store, key, rows, dense, 0));
     OK(skv_row_sparse_pull(store, key, rows, rows, 0));
     OK(skv_store_wait(store));
     EQUAL(skv_sparse_count(rows), height);
-    EQUAL(first_difference(array_of(dense), rows_of(rows)), height);
-    numbers = skv_tensor_data(dense);
-    for (int64_t i = 0; i < height; i++)
-        EQUAL(numbers[i], i * job_size());
+    EQUAL(first_difference(array_of(dense), array_of(rows)), height);
+    check_is_sum_of_numbered(array_of(dense));
+}
+
+/* A run on devices shares its process with other tests, so the host's peak says nothing there. */
+static long memory_kib(skv_runtime *runtime)
+{
+    uint64_t bytes = 0;
+    for (int device = 0; device < skv_device_count(runtime); device++)
+        bytes += describe_device(runtime, device).allocated_bytes;
+    return skv_device_count(runtime) > 0 ? (long)(bytes / 1024) : peak_resident_kib();
 }
 
 static void adam_trains_a_trillion_rows_in_little_memory(skv_runtime *runtime)
@@ -57,7 +74,7 @@ static void adam_trains_a_trillion_rows_in_little_memory(skv_runtime *runtime)
         ALLOWED_GROWTH_KIB = 131072 /* the rows and their state need 2 MiB */
     };
     const int64_t height = 1000000000000;
-    long start_kib = peak_resident_kib();
+    long start_kib = memory_kib(runtime);
     skv_store *store = open_widest_store(runtime);
     skv_tensor *gradient = new_row_range(runtime, SHAPE(height, 16), 0, BATCH, 1);
     skv_optimizer adam = skv_adam(0.5);
@@ -67,8 +84,7 @@ static void adam_trains_a_trillion_rows_in_little_memory(skv_runtime *runtime)
         adam.flags = step % 2 ? SKV_OPTIMIZER_NOT_LAZY : 0;
         OK(skv_store_set_hyperparameters(store, &adam));
         OK(skv_wait_write(gradient));
-        for (int64_t i = 0; i < BATCH; i++)
-            skv_sparse_ids(gradient)[i] = height - 1 - i * (height / BATCH) - step;
+        set_id_series(gradient, height - 1 - step, -(height / BATCH));
         OK(skv_push(store, key, gradient, 0));
 
         int t = step + 1;
@@ -76,13 +92,14 @@ static void adam_trains_a_trillion_rows_in_little_memory(skv_runtime *runtime)
         skv_tensor *rows = pulled_rows(runtime, store, key, gradient);
         OK(skv_wait_read(rows));
         EQUAL(skv_sparse_count(rows), BATCH);
-        for (size_t i = 0; i < rows_of(rows).count; i++)
-            check_element(HERE, rows_of(rows), i, expected, 1e-5);
+        struct array elements = array_of(rows);
+        for (size_t i = 0; i < elements.count; i++)
+            check_element(HERE, elements, i, expected, 1e-5);
     }
     skv_tensor *all = stored_rows(runtime, store, key);
     OK(skv_wait_read(all));
     EQUAL(skv_sparse_count(all), BATCH * STEPS);
-    CHECK(peak_resident_kib() - start_kib < ALLOWED_GROWTH_KIB);
+    CHECK(memory_kib(runtime) - start_kib < ALLOWED_GROWTH_KIB);
 }
 
 /* ---- Traffic ---- */
@@ -121,8 +138,10 @@ static void only_touched_rows_travel_and_only_once(skv_runtime *runtime)
     skv_tensor *values[] = {new_zeros(runtime, SKV_FLOAT32, SHAPE(HEIGHT, LENGTH)),
                             new_row_range(runtime, SHAPE(HEIGHT, LENGTH), 0, HEIGHT, 0)};
     skv_tensor *ids = new_zeros(runtime, SKV_INT32, SHAPE(3, TOUCHED));
-    for (size_t i = 0; i < array_of(ids).count; i++)
-        set_integer(array_of(ids), i, (int64_t)i % TOUCHED);
+    struct array repeating = array_of(ids);
+    for (size_t i = 0; i < repeating.count; i++)
+        set_integer(repeating, i, (int64_t)i % TOUCHED);
+    write_back(skv_tensor_data(ids), repeating);
     skv_entry outs[] = {{key, new_sparse(runtime, SKV_FLOAT32, SHAPE(HEIGHT, LENGTH))},
                         {key, new_sparse(runtime, SKV_FLOAT64, SHAPE(HEIGHT, LENGTH))},
                         {key, new_zeros(runtime, SKV_FLOAT32, SHAPE(3, TOUCHED, LENGTH))}};
@@ -167,8 +186,7 @@ static void popular_ids_are_spread_over_the_owners(skv_runtime *runtime)
     OK(skv_init(store, key, new_sparse(runtime, SKV_FLOAT32, SHAPE(height)), NULL));
     for (size_t i = 0; i < COUNT(strides); i++) {
         skv_tensor *gradient = new_row_range(runtime, SHAPE(height), 0, count, 1);
-        for (int row = 0; row < count; row++)
-            skv_sparse_ids(gradient)[row] *= strides[i];
+        set_id_series(gradient, 0, strides[i]);
         OK(skv_push(store, key, gradient, 0));
         OK(skv_barrier(store));
         double share = (double)atomic_exchange(&owned, 0) * job_size() / count;
@@ -246,15 +264,9 @@ static void an_urgent_key_overtakes_large_sparse_pushes(void)
     OK(skv_runtime_destroy(runtime));
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(the_last_row_lies_beyond_32_bits, ALONE | RANKS(2)),
-        RUNTIME_TEST(all_rows_of_a_long_key_give_the_dense_result, RANKS(2)),
-        RUNTIME_TEST(adam_trains_a_trillion_rows_in_little_memory, ALONE | RANKS(2)),
-        RUNTIME_TEST(only_touched_rows_travel_and_only_once, RANKS(2)),
-        RUNTIME_TEST(popular_ids_are_spread_over_the_owners, RANKS(4)),
-        TEST(an_urgent_key_overtakes_large_sparse_pushes, ALONE | RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(the_last_row_lies_beyond_32_bits, ALONE | RANKS(2)),
+      RUNTIME_TEST(all_rows_of_a_long_key_give_the_dense_result, RANKS(2)),
+      RUNTIME_TEST(adam_trains_a_trillion_rows_in_little_memory, ALONE | RANKS(2)),
+      RUNTIME_TEST(only_touched_rows_travel_and_only_once, RANKS(2)),
+      RUNTIME_TEST(popular_ids_are_spread_over_the_owners, RANKS(4)),
+      TEST(an_urgent_key_overtakes_large_sparse_pushes, ALONE | RANKS(2) | NOT_ON_DEVICES))

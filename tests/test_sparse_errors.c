@@ -278,20 +278,13 @@ static void an_epsilon_that_vanishes_in_float32_is_refused(skv_runtime *runtime,
     ERROR_MENTIONS("epsilon");
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        RUNTIME_TEST(wrong_arguments_for_tensors, ALONE),
-        STORE_TEST(wrong_arguments_for_fetches_and_retain, ALONE),
-        STORE_TEST(wrong_initializers, ALONE),
-        STORE_TEST(wrong_optimizers_and_staleness, ALONE),
-        STORE_TEST(a_bad_id_fails_only_its_fetch, ALONE | RANKS(2)),
-        STORE_TEST(a_bad_id_in_a_push_fails_the_round_everywhere, ALONE | RANKS(3)),
-        RUNTIME_TEST(a_bad_id_fails_retain, ALONE),
-        STORE_TEST(a_look_up_needs_room_for_exactly_its_ids, ALONE),
-        STORE_TEST(ids_that_failed_pass_on_their_failure, ALONE | RANKS(2)),
-        STORE_TEST(a_failure_on_one_slice_fails_pulls_of_any_row, ALONE | RANKS(2)),
-        STORE_TEST(an_epsilon_that_vanishes_in_float32_is_refused, ALONE),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(RUNTIME_TEST(wrong_arguments_for_tensors, ALONE),
+      STORE_TEST(wrong_arguments_for_fetches_and_retain, ALONE),
+      STORE_TEST(wrong_initializers, ALONE), STORE_TEST(wrong_optimizers_and_staleness, ALONE),
+      STORE_TEST(a_bad_id_fails_only_its_fetch, ALONE | RANKS(2)),
+      STORE_TEST(a_bad_id_in_a_push_fails_the_round_everywhere, ALONE | RANKS(3)),
+      RUNTIME_TEST(a_bad_id_fails_retain, ALONE),
+      STORE_TEST(a_look_up_needs_room_for_exactly_its_ids, ALONE),
+      STORE_TEST(ids_that_failed_pass_on_their_failure, ALONE | RANKS(2)),
+      STORE_TEST(a_failure_on_one_slice_fails_pulls_of_any_row, ALONE | RANKS(2)),
+      STORE_TEST(an_epsilon_that_vanishes_in_float32_is_refused, ALONE))

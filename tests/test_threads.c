@@ -95,12 +95,6 @@ static void each_thread_has_its_own_message(skv_runtime *runtime, skv_store *sto
     ERROR_MENTIONS("key \"shared\"");
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(threads_use_keys_of_their_own, ALONE | RANKS(2)),
-        STORE_TEST(threads_share_a_key, ALONE | RANKS(2)),
-        STORE_TEST(each_thread_has_its_own_message, ALONE),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(threads_use_keys_of_their_own, ALONE | RANKS(2)),
+      STORE_TEST(threads_share_a_key, ALONE | RANKS(2)),
+      STORE_TEST(each_thread_has_its_own_message, ALONE))

@@ -265,22 +265,16 @@ static void a_key_may_opt_out_of_the_stores_optimizer(skv_runtime *runtime, skv_
     PULLS(runtime, store, metric, 0);
 }
 
-int main(int argc, char **argv)
-{
-    static const struct test tests[] = {
-        STORE_TEST(two_stores_are_independent, ALONE | RANKS(2)),
-        STORE_TEST(overwrite_goes_past_the_optimizer, ALONE | RANKS(2)),
-        STORE_TEST(momentum_lasts_until_the_rule_is_replaced, ALONE | RANKS(2)),
-        STORE_TEST(half_sums_are_scaled_before_they_are_narrowed, ALONE | RANKS(2)),
-        STORE_TEST(a_push_uses_the_rule_of_its_call, ALONE),
-        STORE_TEST(integer_keys_take_updaters_but_no_optimizer, ALONE),
-        STORE_TEST(an_updater_sees_each_slice_once, ALONE | RANKS(3)),
-        TEST(chained_pushes_all_count, ALONE | RANKS(2) | UNBOUND),
-        STORE_TEST(a_step_adds_rounds_and_updates_once, ALONE | RANKS(2)),
-        STORE_TEST(a_skipped_step_changes_nothing, ALONE),
-        STORE_TEST(an_open_step_protects_what_it_needs, ALONE),
-        STORE_TEST(destroying_a_store_drops_its_open_step, ALONE | RANKS(2)),
-        STORE_TEST(a_key_may_opt_out_of_the_stores_optimizer, ALONE | RANKS(2)),
-    };
-    return run_tests(argc, argv, tests, COUNT(tests));
-}
+SUITE(STORE_TEST(two_stores_are_independent, ALONE | RANKS(2)),
+      STORE_TEST(overwrite_goes_past_the_optimizer, ALONE | RANKS(2)),
+      STORE_TEST(momentum_lasts_until_the_rule_is_replaced, ALONE | RANKS(2)),
+      STORE_TEST(half_sums_are_scaled_before_they_are_narrowed, ALONE | RANKS(2)),
+      STORE_TEST(a_push_uses_the_rule_of_its_call, ALONE),
+      STORE_TEST(integer_keys_take_updaters_but_no_optimizer, ALONE),
+      STORE_TEST(an_updater_sees_each_slice_once, ALONE | RANKS(3)),
+      TEST(chained_pushes_all_count, ALONE | RANKS(2) | UNBOUND | NOT_ON_DEVICES),
+      STORE_TEST(a_step_adds_rounds_and_updates_once, ALONE | RANKS(2)),
+      STORE_TEST(a_skipped_step_changes_nothing, ALONE),
+      STORE_TEST(an_open_step_protects_what_it_needs, ALONE),
+      STORE_TEST(destroying_a_store_drops_its_open_step, ALONE | RANKS(2)),
+      STORE_TEST(a_key_may_opt_out_of_the_stores_optimizer, ALONE | RANKS(2)))

@@ -5,7 +5,8 @@
 
 skv_status start_with(const char *devices, skv_runtime **runtime)
 {
-    setenv("STARKV_DEVICES", "opencl", 0);
+    const char *chosen = getenv("STARKV_DEVICES");
+    setenv("STARKV_DEVICES", "opencl", !chosen || strcmp(chosen, "none") == 0);
     setenv("POCL_DEVICES", "pthread pthread", 0);
     skv_runtime_options options = {.size = sizeof options, .workers = 2, .devices = devices};
     return skv_runtime_create(&options, runtime);
@@ -23,13 +24,6 @@ skv_runtime *start_devices(void)
         skip_test("needs two devices");
     }
     return runtime;
-}
-
-skv_device_info describe_device(skv_runtime *runtime, int device)
-{
-    skv_device_info info = {.size = sizeof info};
-    OK(skv_device_describe(runtime, device, &info));
-    return info;
 }
 
 skv_tensor *new_integers(skv_runtime *runtime, int device, int64_t count)

@@ -11,8 +11,6 @@ skv_runtime *start_devices(void);
 /* With two workers, and that option. */
 skv_status start_with(const char *devices, skv_runtime **runtime);
 
-skv_device_info describe_device(skv_runtime *runtime, int device);
-
 /* A vector of int32, and one that counts up from `first`. */
 skv_tensor *new_integers(skv_runtime *runtime, int device, int64_t count);
 skv_tensor *new_sequence(skv_runtime *runtime, int device, int64_t count, int32_t first);
