@@ -293,6 +293,10 @@ skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_ta
         skv__counter_add(&watch->pending);
     pthread_mutex_lock(&runtime->submit_lock);
     skv__task_attach(submitted, description->uses);
+    for (size_t i = 0; i < submitted->distinct_count; i++) {
+        skv_tensor *tensor = submitted->distinct[i].tensor;
+        tensor->has_left |= tensor->device || description->cuda_function;
+    }
     if (!set_buffers(submitted, node))
         status = SKV__NO_MEMORY(call);
     else if (starpu_task_submit(node) != 0)

@@ -42,6 +42,7 @@ struct skv_tensor {
     /* Guarded by submit_lock. */
     size_t promised; /* times that work not yet submitted is to write it */
     size_t graphs;   /* that use it */
+    bool has_left;   /* a task may have taken it from its home node */
     size_t slot;     /* scratch: where it may be in the list that a call is building */
     LIST_ENTRY(skv_tensor) link;
 };
@@ -78,6 +79,9 @@ bool skv__sparse_set_count(skv_tensor *tensor, int64_t count);
 
 /* skv_wait_read(), or for SKV_READ_WRITE skv_wait_write(), under the name `call`. */
 skv_status skv__tensor_wait(const char *call, skv_tensor *tensor, skv_access access);
+
+/* Makes each tensor's own memory its only copy again, as pending work of the runtime's. */
+void skv__tensors_call_home(skv_runtime *runtime);
 
 /* Waits for all earlier work on the tensor, and leaves its mark alone. */
 void skv__tensor_drain(skv_tensor *tensor);

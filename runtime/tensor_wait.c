@@ -1,4 +1,5 @@
 /* Waiting for one tensor, and asking whether a wait would block. */
+#include "runtime/policy.h"
 #include "runtime/runtime.h"
 #include "runtime/tensor.h"
 
@@ -57,6 +58,30 @@ void skv__tensor_drain(skv_tensor *tensor)
 {
     skv__error_release(wait_for("skv_tensor_destroy", tensor, SKV_READ_WRITE, false));
     skv__counter_wait(NULL, tensor->runtime, &tensor->probing, 0);
+}
+
+static void came_home(void *argument)
+{
+    skv_tensor *tensor = argument;
+    skv_runtime *runtime = tensor->runtime;
+    starpu_data_release_on_node(tensor->handle, tensor->home_node);
+    skv__counter_done(runtime, &runtime->pending);
+}
+
+void skv__tensors_call_home(skv_runtime *runtime)
+{
+    skv_tensor *tensor;
+    pthread_mutex_lock(&runtime->submit_lock);
+    LIST_FOREACH (tensor, &runtime->tensors, link) {
+        if (!tensor->has_left)
+            continue;
+        tensor->has_left = false;
+        skv__counter_add(&runtime->pending);
+        skv__policy_expect_copy();
+        starpu_data_acquire_on_node_cb(tensor->handle, tensor->home_node, STARPU_RW, came_home,
+                                       tensor);
+    }
+    pthread_mutex_unlock(&runtime->submit_lock);
 }
 
 skv_status skv__tensor_wait(const char *call, skv_tensor *tensor, skv_access access)

@@ -3,6 +3,7 @@
 #include "runtime/hold.h"
 #include "runtime/runtime.h"
 #include "runtime/service.h"
+#include "runtime/tensor.h"
 #include "runtime/transport/transport.h"
 
 #include <starpu.h>
@@ -173,5 +174,9 @@ skv_status skv_wait_all(skv_runtime *runtime)
     if (status != SKV_OK)
         return status;
     skv__runtime_drain(__func__, runtime);
+    if (skv__device_count() > 0) {
+        skv__tensors_call_home(runtime);
+        skv__counter_wait(NULL, runtime, &runtime->pending, 0);
+    }
     return skv__error_report(skv__take_failure(runtime, runtime));
 }

@@ -171,8 +171,14 @@ static skv_status adopt_starpu(void)
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
                          "skv_runtime_create: cannot use a StarPU that was started with %s",
                          submission_limits[0]);
-    /* Takes a reference, so that StarPU lasts as long as the runtime. */
-    if (starpu_init(NULL) != 0)
+    /* Takes a reference, so that StarPU lasts as long as the runtime. That rereads a setting. */
+    struct skv__visit visit;
+    skv__visit_enter(&visit);
+    if (calibration.creator)
+        skv__visit_default(&visit, "STARPU_SILENT", "1");
+    int result = starpu_init(NULL);
+    skv__visit_leave(&visit);
+    if (result != 0)
         return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: could not join the running StarPU");
     return SKV_OK;
 }
