@@ -37,6 +37,13 @@ static struct layout choose_id_list(struct random *random, int64_t count)
                            .holds_ids = true};
 }
 
+static skv_dtype choose_dtype(struct generator *generator)
+{
+    if (generator->program->integers_only)
+        return one_in(&generator->random, 2) ? SKV_INT32 : SKV_INT64;
+    return RANDOM_ITEM(&generator->random, all_dtypes);
+}
+
 static void choose_tensors(struct generator *generator)
 {
     struct random *random = &generator->random;
@@ -51,7 +58,7 @@ static void choose_tensors(struct generator *generator)
         }
         layout.sparse = random_below(random, 4) < sparse_quarters;
         if (tensor % TENSORS_PER_DTYPE == 0)
-            layout.dtype = RANDOM_ITEM(random, all_dtypes);
+            layout.dtype = choose_dtype(generator);
         generator->program->tensors[tensor] = layout;
         size_t bytes = layout.elements * element_bytes(layout.dtype);
         if (bytes > generator->largest_key_bytes)
@@ -434,13 +441,14 @@ static void try_to_append(struct generator *generator, enum operation_kind kind)
         program->count++;
 }
 
-struct program *generate_program(uint64_t seed, int ranks, bool asynchronous)
+struct program *generate_program(uint64_t seed, int ranks, bool asynchronous, bool integers_only)
 {
     struct program *program = allocate(sizeof *program);
     struct generator generator = {.random = {seed}, .program = program};
     program->seed = seed;
     program->ranks = ranks;
     program->asynchronous = asynchronous;
+    program->integers_only = integers_only;
     program->keys_keep_shapes = one_in(&generator.random, 2);
     generator.has_initializers = one_in(&generator.random, 2);
     choose_tensors(&generator);

@@ -110,6 +110,8 @@ struct program {
     int ranks;
     /* For "dist_async": one rank makes each push, and all pass a barrier before and after it. */
     bool asynchronous;
+    /* For sums whose order is not ours to choose. */
+    bool integers_only;
     /* Key k always has shape k % SHAPES, so an updater can work out where its rows lie. */
     bool keys_keep_shapes;
     int workers[MAX_RANKS];
@@ -121,7 +123,7 @@ struct program {
 };
 
 /* Free the result with free(). It ends outside a step. */
-struct program *generate_program(uint64_t seed, int ranks, bool asynchronous);
+struct program *generate_program(uint64_t seed, int ranks, bool asynchronous, bool integers_only);
 
 /* An order in which the rank may issue the operations with the same result. Waits and store-wide
  * operations keep their places, and nothing moves past them. */

@@ -2,18 +2,30 @@
 #include "tests/double/double.h"
 
 static unsigned until_failure[DOUBLE_FAILURES];
+static bool is_lasting[DOUBLE_FAILURES];
 
 bool is_due(enum double_failure failure)
 {
-    return until_failure[failure] > 0 && --until_failure[failure] == 0;
+    return until_failure[failure] > 0 ? --until_failure[failure] == 0 : is_lasting[failure];
 }
 
-static unsigned fail(enum double_failure failure, unsigned nth)
+static unsigned schedule(enum double_failure failure, unsigned nth, bool lasts)
 {
     LOCKED;
     unsigned left = until_failure[failure];
     until_failure[failure] = nth;
+    is_lasting[failure] = lasts && nth > 0;
     return left;
+}
+
+static unsigned fail(enum double_failure failure, unsigned nth)
+{
+    return schedule(failure, nth, false);
+}
+
+static unsigned fail_from(enum double_failure failure, unsigned nth)
+{
+    return schedule(failure, nth, true);
 }
 
 static bool is_among(int ordinal, int chosen)
@@ -68,4 +80,5 @@ static void release(void *name)
         fault("a test releases a stream that it does not hold");
 }
 
-const struct double_control cuda_double_control = {count, hold, release, limit_memory, fail};
+const struct double_control cuda_double_control = {count,        hold, release,
+                                                   limit_memory, fail, fail_from};

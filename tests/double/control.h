@@ -87,6 +87,8 @@ struct double_control {
     /* Fails the nth from now in this process, once: 1 is the next, and 0 none. Returns what was
      * left of the earlier setting, which is 0 if that failure has happened. */
     unsigned (*fail)(enum double_failure failure, unsigned nth);
+    /* The same, but every later one fails too, until fail() is called. */
+    unsigned (*fail_from)(enum double_failure failure, unsigned nth);
 };
 
 /* Null unless the process runs on the double. */

@@ -15,6 +15,7 @@ enum {
 };
 
 struct settings {
+    const char *store;
     int64_t layers;
     int64_t bytes;
     int64_t steps;
@@ -155,7 +156,7 @@ static skv_status train(struct trainer *trainer)
     const skv_runtime_options options = {.size = sizeof options,
                                          .workers = (int)trainer->settings.workers};
     TRY(skv_runtime_create(&options, &job->runtime));
-    TRY(skv_store_create(job->runtime, "dist_sync", NULL, &job->store));
+    TRY(skv_store_create(job->runtime, trainer->settings.store, NULL, &job->store));
     job->rank = skv_store_rank(job->store);
     job->ranks = skv_store_size(job->store);
     TRY(create_model(trainer));
@@ -171,7 +172,8 @@ static skv_status train(struct trainer *trainer)
 
 static void parse(int argc, char **argv, struct settings *settings)
 {
-    *settings = (struct settings){.layers = 6,
+    *settings = (struct settings){.store = "dist_sync",
+                                  .layers = 6,
                                   .bytes = 65536,
                                   .steps = 10,
                                   .workers = 2,
@@ -179,6 +181,7 @@ static void parse(int argc, char **argv, struct settings *settings)
                                   .slowdown = 2,
                                   .compute_ms = 60};
     const struct option_spec specs[] = {
+        {"store", "TYPE", "the store's type", .text = &settings->store},
         {"layers", "N", "layers, with the keys layer0 and so on", .integer = &settings->layers,
          .min = 1, .max = MOST_LAYERS},
         {"bytes", "N", "size of each layer", .integer = &settings->bytes, .min = 4, .max = 1e9},
