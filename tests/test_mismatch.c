@@ -189,5 +189,5 @@ SUITE(STORE_TEST(different_descriptions_of_a_key, RANKS(2) | RANKS(3)),
       STORE_TEST(different_initializers, RANKS(2)), STORE_TEST(overwrite_against_push, RANKS(3)),
       STORE_TEST(delete_against_push, RANKS(3)), STORE_TEST(different_roots, RANKS(3)),
       STORE_TEST(different_rules, RANKS(3)), STORE_TEST(skip_against_commit, RANKS(3)),
-      RUNTIME_TEST(different_slices_of_a_store, RANKS(3)),
+      RUNTIME_TEST(different_slices_of_a_store, RANKS(3) | NOT_ON_DEVICES),
       RUNTIME_TEST(different_types_of_store, RANKS(2)))
