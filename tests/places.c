@@ -22,6 +22,11 @@ enum store_family store_family(void)
     return current_family;
 }
 
+bool are_tensors_spread(void)
+{
+    return spreads_tensors;
+}
+
 const char *type_in_family(const char *type)
 {
     static const char *const types[][STORE_FAMILIES] = {

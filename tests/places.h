@@ -16,6 +16,7 @@ enum store_family {
 /* From now on, also spreads new tensors over the host and the devices. */
 void use_store_family(enum store_family family);
 enum store_family store_family(void);
+bool are_tensors_spread(void);
 const char *type_in_family(const char *type);
 
 /* SKV_HOST, unless tensors are spread: then it follows from the seed and the rank. */

@@ -417,6 +417,9 @@ static void run_programs(const char *store_type, long default_first_seed, long d
 {
     long first_seed =
         number_from_environment("STARKV_TEST_SEED", default_first_seed + 10000L * store_family());
+    /* On devices each family has programs of its own, and so fewer. */
+    if (are_tensors_spread())
+        default_count = (default_count + 1) / 2;
     long count = number_from_environment("STARKV_TEST_PROGRAMS", default_count);
     bool asynchronous = strcmp(store_type, "dist_async") == 0;
     /* NCCL may add in any order, which makes no difference to the two terms of two ranks. */

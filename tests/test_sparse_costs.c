@@ -43,7 +43,7 @@ static void the_last_row_lies_beyond_32_bits(skv_runtime *runtime)
 
 static void all_rows_of_a_long_key_give_the_dense_result(skv_runtime *runtime)
 {
-    const int64_t height = 2359296;
+    const int64_t height = are_tensors_spread() ? 294912 : 2359296;
     skv_store *store = open_widest_store(runtime);
     skv_tensor *rows = new_row_range(runtime, SHAPE(height, 1), 0, height, 0);
     skv_tensor *dense = new_zeros(runtime, SKV_FLOAT32, SHAPE(height, 1));

@@ -53,17 +53,31 @@ static struct step prepare_step(skv_runtime *runtime)
     return step;
 }
 
-/* Only the wait may report a device's failure. */
+/* A key's memory is taken at the call. After a refusal, the same call must work. */
+static skv_status create_key(skv_store *store, skv_key key, skv_tensor *value)
+{
+    skv_status status = skv_init(store, key, value, NULL);
+    if (status != SKV_OK) {
+        for (int failure = 0; failure < DOUBLE_FAILURES; failure++)
+            double_control()->fail((enum double_failure)failure, 0);
+        OK(skv_init(store, key, value, NULL));
+    }
+    return status;
+}
+
+/* Apart from that, only the wait may report a device's failure. */
 static skv_status run_step(skv_runtime *runtime, const struct step *step)
 {
     skv_entry gradients[] = {{dense, step->ones[0]}, {dense, step->ones[1]}};
-    OK(skv_init(step->store, dense, step->ones[1], NULL));
+    skv_status refusal = create_key(step->store, dense, step->ones[1]);
     OK(skv_init(step->store, table, step->no_rows, NULL));
     OK(skv_pushpull_many(step->store, gradients, 2, &(skv_entry){dense, step->weight}, 1, 0));
     OK(skv_push(step->store, table, step->rows, 0));
     OK(skv_row_sparse_pull(step->store, table, step->fetched, step->rows, 0));
     OK(skv_sparse_retain(step->fetched, step->rows, step->retained, 0));
-    return skv_wait_all(runtime);
+    skv_status status = skv_wait_all(runtime);
+    CHECK(refusal == SKV_OK || status == SKV_OK);
+    return refusal != SKV_OK ? refusal : status;
 }
 
 /* An output is right unless it is marked. */
