@@ -423,9 +423,7 @@ static void run_programs(const char *store_type, long default_first_seed, long d
     long count = number_from_environment("STARKV_TEST_PROGRAMS", default_count);
     bool asynchronous = strcmp(store_type, "dist_async") == 0;
     /* NCCL may add in any order, which makes no difference to the two terms of two ranks. */
-    const char *type = type_in_family(store_type);
-    bool integers_only =
-        strcmp(type, "nccl") == 0 || (strcmp(type, "dist_nccl") == 0 && job_size() > 2);
+    bool integers_only = strstr(type_in_family(store_type), "nccl") && job_size() != 2;
     for (long seed = first_seed; seed < first_seed + count; seed++) {
         struct program *program =
             generate_program((uint64_t)seed, job_size(), asynchronous, integers_only);

@@ -45,7 +45,7 @@ static void run_chosen_tests(enum store_family family, bool as_written)
     }
 }
 
-/* Only real GPUs may be too few for NCCL, which wants one for each rank. */
+/* NCCL wants a GPU for each rank. On the double, having those is enough. */
 static bool has_nccl(skv_runtime *runtime)
 {
 #ifdef HAVE_NCCL
@@ -53,6 +53,8 @@ static bool has_nccl(skv_runtime *runtime)
         return false;
     skv_store *store = NULL;
     skv_status status = skv_store_create(runtime, "dist_nccl", NULL, &store);
+    if (number_from_environment("STARKV_DOUBLE_DEVICES", 0) >= job_size())
+        OK(status);
     if (status != SKV_OK && job_rank() == 0)
         fprintf(stderr, "    NCCL's stores are left out: %s\n", skv_last_error());
     OK(skv_store_destroy(store));

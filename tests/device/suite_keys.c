@@ -71,12 +71,13 @@ static void keys_are_balanced_by_size_also_after_a_push(skv_runtime *runtime)
 
 /* ---- Links ---- */
 
+/* OpenCL's copies between devices count as peers' too, so this says most on the double. */
 static void sums_between_devices_avoid_the_host(skv_runtime *runtime)
 {
     const int devices = skv_device_count(runtime);
     const double bytes = 4.0 * LARGE_ELEMENTS;
     skv_store *store = open_store(runtime, "device", 1 << 16);
-    skv_entry values[MAX_DEVICES];
+    skv_entry values[MAX_DEVICES] = {0};
     for (int i = 0; i < devices; i++)
         values[i] = (skv_entry){a, ON(i, new_filled(runtime, LARGE_ELEMENTS, i + 1))};
     OK(skv_init(store, a, values[0].tensor, NULL));
