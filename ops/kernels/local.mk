@@ -46,6 +46,8 @@ endif
 
 CLEANFILES += ops/kernels/device/opencl_source.inc
 BUILT_SOURCES += ops/kernels/device/opencl_source.inc
+# BUILT_SOURCES does not serve a target that is asked for by name.
+$(libcore_la_OBJECTS): | ops/kernels/device/opencl_source.inc
 ops/kernels/device/opencl_source.inc: $(opencl_program)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && (cd $(top_srcdir) && \
 		sed '/^#include/d; s/[\\"]/\\&/g; s/.*/"&\\n",/' $(opencl_program)) >$@.tmp && mv $@.tmp $@
