@@ -152,7 +152,7 @@ static void end(struct session session)
 static void nccl_carries_sums_and_outputs_between_gpus(void)
 {
     struct session session = start(SLICE_BYTES, 0);
-    skv_entry values[MOST_GPUS];
+    skv_entry values[MOST_GPUS] = {0};
     create(session, key, 3 * SLICE + 5, values);
     OK(skv_store_wait(session.store));
     uint64_t copied = double_control() ? counted(DOUBLE_BYTES_FROM_PEERS) : 0;
@@ -199,7 +199,7 @@ static void a_large_key_is_scattered_and_gathered(void)
         ELEMENTS = 12 * 16 * SLICE + 5
     };
     struct session session = start((int64_t)16 * SLICE_BYTES, 0);
-    skv_entry values[MOST_GPUS];
+    skv_entry values[MOST_GPUS] = {0};
     create(session, key, ELEMENTS, values);
     skv_optimizer sgd = skv_sgd(0.5);
     OK(skv_store_set_optimizer(session.store, &sgd));
@@ -250,7 +250,7 @@ static void ranks_may_take_keys_in_different_orders(void)
 static void absent_ranks_take_part_with_zeros(void)
 {
     struct session session = start(SLICE_BYTES, 0);
-    skv_entry values[MOST_GPUS];
+    skv_entry values[MOST_GPUS] = {0};
     create(session, key, (int64_t)7 * SLICE, values);
     skv_tensor *out = new_floats(session, 0, (int64_t)7 * SLICE, 0);
     OK(skv_pushpull(session.store, key, job_rank() == 1 ? skv_no_gradient() : values[0].tensor, out,
@@ -305,8 +305,8 @@ static void an_urgent_key_overtakes_and_the_trace_shows_it(void)
     struct session session = start(16, 0);
     OK(skv_trace_start(session.runtime, in_job_folder("trace"), NULL));
     for (int trial = 0; trial < TRIALS; trial++) {
-        skv_entry bulk[MOST_GPUS];
-        skv_entry urgent[MOST_GPUS];
+        skv_entry bulk[MOST_GPUS] = {0};
+        skv_entry urgent[MOST_GPUS] = {0};
         create(session, skv_key_int((int64_t)2 * trial), 2048, bulk);
         create(session, skv_key_int((int64_t)2 * trial + 1), 4, urgent);
         OK(skv_barrier(session.store));
@@ -342,7 +342,7 @@ static void check_failure_of(enum double_failure failure)
 {
     need_the_double();
     struct session session = start(SLICE_BYTES, 0);
-    skv_entry values[MOST_GPUS];
+    skv_entry values[MOST_GPUS] = {0};
     create(session, key, (int64_t)5 * SLICE, values);
     OK(skv_barrier(session.store));
     meet_other_ranks();
@@ -380,7 +380,7 @@ static void a_stopped_rank_is_named_with_the_key(void)
     char process[NOTE_BYTES];
     snprintf(process, sizeof process, "%d", (int)getpid());
     post_note("process", process);
-    skv_entry values[MOST_GPUS];
+    skv_entry values[MOST_GPUS] = {0};
     OK(skv_store_set_updater(session.store, stop_rank_2, &has_stopped));
     create(session, key, (int64_t)6 * SLICE, values);
     OK(skv_barrier(session.store));
