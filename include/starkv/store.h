@@ -197,7 +197,8 @@ SKV_API skv_status skv_overwrite(skv_store *store, skv_key key, skv_tensor *valu
 
 /* A round that fails marks the key, on all ranks: later pulls and updates fail in the same way,
  * until a value replaces the stored one. This change removes the mark and keeps what is stored.
- * Where an updater failed, other slices of that round may have been updated. */
+ * Where an updater failed, other slices of that round may have been updated. It fails if a device
+ * failed during a change; replacing the value then also resets the optimizer's state there. */
 SKV_API skv_status skv_clear_failure(skv_store *store, skv_key key);
 
 /* ---- Updates ----

@@ -33,6 +33,7 @@ struct contents {
     size_t bucket_count; /* 0 or a power of two */
 
     struct skv__error *failure; /* the mark */
+    bool is_damaged;            /* by a device; the mark then stays until the value is replaced */
     struct payload held;        /* the open step's total */
     struct skv__error *held_failure;
 };

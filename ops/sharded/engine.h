@@ -406,6 +406,9 @@ void skv__restart_push_counts(struct slice *slice);
 
 /* round.c and update.c, inside work and without the lock */
 struct outcome skv__round_run(struct slice *slice);
+
+/* Afterwards, if its copies or kernels failed, and so may have left any array half written. */
+void skv__round_work_failed(struct slice *slice, struct skv__error *failure);
 bool skv__round_is_sound(const struct slice *slice); /* agreed, with no failure; needs no work */
 /* Applies the round's total, or the held one, if there is any. May also fill the outputs of
  * `reader`, which may be null, and then sets `*delivered`. */

@@ -119,7 +119,7 @@ static void finish_round(struct skv__job *job, struct skv__error *failure)
     if (failure) {
         skv__error_release(outcome.failure);
         outcome.failure = owners_failure(slice, failure);
-        skv__error_assign(&slice->contents.failure, outcome.failure);
+        skv__round_work_failed(slice, outcome.failure);
     }
 
     skv__engine_lock(key->engine);

@@ -97,8 +97,24 @@ static struct skv__error *update(struct slice *slice, const struct skv__op *read
         return skv__error_retain(contents->held_failure);
     if (contents->failure && ask->recipe.kind != SKV__REPLACE)
         return skv__error_retain(contents->failure);
+    if (contents->is_damaged)
+        skv__contents_drop_state(contents);
     struct skv__rule rule = rule_of_round(slice);
-    return skv__slice_update(slice, &rule, ask->kind == SKV__APPLY, reader, delivered);
+    struct skv__error *failure =
+        skv__slice_update(slice, &rule, ask->kind == SKV__APPLY, reader, delivered);
+    contents->is_damaged &= contents->failure != NULL;
+    return failure;
+}
+
+static struct skv__error *clear_mark(struct slice *slice)
+{
+    if (slice->contents.is_damaged)
+        return skv__error_new(SKV_ERR_STATE,
+                              "%s has no good value to keep, because a device failed while it was "
+                              "being changed; overwrite it",
+                              skv__key_text(slice->key->name).text);
+    skv__error_assign(&slice->contents.failure, NULL);
+    return NULL;
 }
 
 struct outcome skv__round_run(struct slice *slice)
@@ -117,7 +133,7 @@ struct outcome skv__round_run(struct slice *slice)
         else if (kind == SKV__HOLD)
             outcome.failure = skv__total_hold(slice) ? NULL : skv__slice_out_of_memory(slice);
         else if (kind == SKV__CLEAR)
-            skv__error_assign(&contents->failure, NULL);
+            outcome.failure = clear_mark(slice);
     }
 
     if (outcome.failure && kind == SKV__HOLD && agreed)
@@ -131,4 +147,16 @@ struct outcome skv__round_run(struct slice *slice)
     if (reader && !delivered && !contents->failure)
         skv__deliver_slice(reader, slice->index, contents->value);
     return outcome;
+}
+
+void skv__round_work_failed(struct slice *slice, struct skv__error *failure)
+{
+    struct contents *contents = &slice->contents;
+    if (TAILQ_FIRST(&slice->round)->ask.kind == SKV__HOLD) {
+        skv__error_keep_first(&contents->held_failure, skv__error_retain(failure));
+        return;
+    }
+    skv__error_assign(&contents->failure, failure);
+    /* Without devices, work fails only for want of scratch memory, before it writes. */
+    contents->is_damaged |= skv__device_count() > 0;
 }

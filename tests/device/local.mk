@@ -2,6 +2,7 @@
 
 device_tests = \
 	tests/device/test_compute \
+	tests/device/test_damage \
 	tests/device/test_memory \
 	tests/device/test_start \
 	tests/device/test_work
@@ -62,3 +63,9 @@ endif
 EXTRA_DIST += tests/device/nccl.sh
 tests_device_test_nccl_SOURCES = tests/device/test_nccl.c tests/trace/recorded.c
 tests_device_test_nccl_LDADD = tests/libharness.la $(YAJL_LIBS)
+
+tests_device_test_damage_SOURCES = \
+	tests/device/devices.c \
+	tests/device/devices.h \
+	tests/device/test_damage.c
+tests_device_test_damage_LDADD = $(tests_device_test_work_LDADD)
