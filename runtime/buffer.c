@@ -70,9 +70,12 @@ static int copy_buffer(void *from, unsigned from_node, void *to, unsigned to_nod
 {
     const struct buffer *source = from;
     const struct buffer *target = to;
-    if (source->bytes == 0)
-        return 0;
+    /* StarPU frees the CUDA event of a copy only if it has had to wait for it. */
+    bool has_event = async && (starpu_node_get_kind(from_node) == STARPU_CUDA_RAM ||
+                               starpu_node_get_kind(to_node) == STARPU_CUDA_RAM);
     skv__policy_expect_copy();
+    if (source->bytes == 0)
+        return has_event ? -EAGAIN : 0;
     skv__device_count_copy(skv__device_of_node(to_node), skv__device_of_node(from_node),
                            source->bytes);
     return starpu_interface_copy(source->address, 0, from_node, target->address, 0, to_node,

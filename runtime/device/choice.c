@@ -14,8 +14,8 @@
 static const char *const kind_names[] = {
     [SKV_DEVICE_CUDA] = "CUDA", [SKV_DEVICE_OPENCL] = "OpenCL"};
 
-/* The OpenCL loader and StarPU both look for drivers once in a process. */
-static bool opencl_was_hidden;
+/* StarPU looks for OpenCL devices once in a process. */
+static bool opencl_was_missed;
 static bool opencl_was_seen;
 
 static skv_status parse_ordinals(const char *list, struct skv__device_choice *choice)
@@ -60,23 +60,23 @@ static int count_cuda(const char **why_none)
     return driver ? driver->count(why_none) : 0;
 }
 
-/* StarPU starts every OpenCL driver, wanted or not, unless the loader finds none. */
+/* StarPU counts them, wanted or not. CPU devices serve where there are no others. */
 static int count_opencl(bool is_wanted, struct skv__visit *visit, const char **why_none)
 {
     const struct skv__driver *driver = skv__driver_of(SKV_DEVICE_OPENCL);
-    bool hides = !is_wanted && !opencl_was_seen && !getenv("OCL_ICD_VENDORS");
-    if (hides)
-        skv__visit_set(visit, "OCL_ICD_VENDORS", "/dev/null");
-    int count = driver ? driver->count(why_none) : 0;
-    if (count == 0 && driver && (is_wanted || opencl_was_seen) && !opencl_was_hidden) {
+    if (!driver)
+        return 0;
+    if (opencl_was_missed) {
+        *why_none = "StarPU looks only once, and found none for an earlier runtime of this "
+                    "process; set STARPU_OPENCL_ON_CPUS=1 to keep CPU devices usable";
+        return 0;
+    }
+    int count = driver->count(why_none);
+    if (count == 0 && (is_wanted || opencl_was_seen)) {
         skv__visit_default(visit, "STARPU_OPENCL_ON_CPUS", "1");
         count = driver->count(why_none);
     }
-    if (count == 0 && opencl_was_hidden)
-        *why_none =
-            "an earlier runtime of this process started without OpenCL; set "
-            "OCL_ICD_VENDORS=/etc/OpenCL/vendors and STARPU_OPENCL_ON_CPUS to keep it usable";
-    opencl_was_hidden |= count == 0 && !is_wanted;
+    opencl_was_missed = count == 0 && !is_wanted;
     opencl_was_seen |= count > 0;
     return count;
 }
@@ -114,6 +114,42 @@ static skv_status resolve(struct skv__device_choice *choice, const struct skv__p
     return SKV_OK;
 }
 
+struct trial {
+    const struct skv__device_choice *choice;
+    struct skv__device gpu; /* the last that was tried */
+    const char *problem;
+};
+
+static void *open_each_gpu(void *argument)
+{
+    struct trial *trial = argument;
+    const struct skv__driver *driver = skv__driver_of(SKV_DEVICE_CUDA);
+    for (int i = 0; i < trial->choice->count && !trial->problem; i++) {
+        trial->gpu.ordinal = (int)trial->choice->ordinals[i];
+        int before = SKV__NO_DEVICE_ENTERED;
+        void *stream;
+        trial->problem = driver->enter(&trial->gpu, &before);
+        if (!trial->problem && !(trial->problem = driver->open_stream(&trial->gpu, &stream)))
+            driver->close_stream(&trial->gpu, stream);
+    }
+    return NULL;
+}
+
+/* StarPU would end the process on a GPU that is full, or that another has for itself. A thread of
+ * our own leaves the caller's current device alone. */
+static skv_status try_gpus(const struct skv__device_choice *choice)
+{
+    struct trial trial = {choice, .problem = NULL};
+    pthread_t thread;
+    if (skv__start_thread(&thread, open_each_gpu, &trial) != 0)
+        return SKV__FAIL(SKV_ERR_SYSTEM, "skv_runtime_create: cannot start a thread");
+    pthread_join(thread, NULL);
+    return trial.problem
+               ? REFUSE(SKV_ERR_SYSTEM, choice, "includes CUDA device %d, which cannot be used: %s",
+                        trial.gpu.ordinal, trial.problem)
+               : SKV_OK;
+}
+
 skv_status skv__choice_apply(const struct skv__device_choice *choice,
                              const struct skv__placement *placement, struct skv__visit *visit,
                              struct starpu_conf *conf, int visible[SKV_DEVICE_OPENCL + 1])
@@ -126,12 +162,14 @@ skv_status skv__choice_apply(const struct skv__device_choice *choice,
     skv_status status =
         chosen.kind ? resolve(&chosen, placement, visible[chosen.kind], why_none[chosen.kind])
                     : SKV_OK;
+    bool is_cuda = chosen.kind == SKV_DEVICE_CUDA;
+    if (status == SKV_OK && is_cuda && chosen.count > 0)
+        status = try_gpus(&chosen);
     if (status != SKV_OK)
         return status;
 
     skv__visit_set(visit, "STARPU_WORKERS_CUDAID", NULL);
     skv__visit_set(visit, "STARPU_WORKERS_OPENCLID", NULL);
-    bool is_cuda = chosen.kind == SKV_DEVICE_CUDA;
     conf->ncuda = is_cuda ? chosen.count : 0;
     conf->nopencl = is_cuda ? 0 : chosen.count;
     conf->use_explicit_workers_cuda_gpuid = conf->ncuda > 0;

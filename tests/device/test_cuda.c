@@ -247,6 +247,47 @@ static void tasks_run_where_their_outputs_are_and_end_with_their_streams(void)
     stop_caller(caller);
 }
 
+static skv_status do_nothing_on_gpu(void *const *data, void *argument, void *stream)
+{
+    (void)data, (void)argument, (void)stream;
+    return SKV_OK;
+}
+
+static void tasks_on_a_row_sparse_tensor_leave_no_events(void)
+{
+    struct caller caller = start_caller();
+    skv_use use = {NULL, SKV_READ_WRITE};
+    OK(skv_sparse_create_on(caller.runtime, 1, SKV_INT32, SHAPE(9), &use.tensor));
+    skv_task task = {sizeof task, .uses = &use, .use_count = 1, .cuda_function = do_nothing_on_gpu};
+    for (int i = 0; i < 3; i++) {
+        OK(skv_submit(caller.runtime, &task));
+        OK(skv_wait_read(use.tensor));
+    }
+    stop_caller(caller);
+}
+
+static atomic_int taken_gpu = -1;
+
+/* Comes before the double's, for StarKV and StarPU alike. */
+__attribute__((visibility("default"))) cudaError_t cudaSetDevice(int device)
+{
+    cudaError_t (*set_device)(int);
+    void *next = dlsym(RTLD_NEXT, "cudaSetDevice");
+    memcpy(&set_device, &next, sizeof next);
+    return device == taken_gpu ? cudaErrorDevicesUnavailable : set_device(device);
+}
+
+static void a_gpu_that_another_process_has_is_an_error(void)
+{
+    taken_gpu = 0;
+    skv_runtime *runtime;
+    FAILS(SKV_ERR_SYSTEM, start_with("auto", &runtime));
+    ERROR_MENTIONS("includes CUDA device 0, which cannot be used");
+    OK(start_with("cuda:1", &runtime));
+    IS_SEQUENCE(skv_tensor_data(new_sequence(runtime, 0, LENGTH, 1)), LENGTH, 1);
+    OK(skv_runtime_destroy(runtime));
+}
+
 static void mistakes_are_named(void)
 {
     CUDA(cudaSetDevice(0));
@@ -337,6 +378,7 @@ static void pretend_two_packages(void)
     setenv("HWLOC_XMLFILE", path, 1);
     setenv("HWLOC_COMPONENTS", "xml", 1);
     setenv("HWLOC_THISSYSTEM", "1", 1);
+    setenv("OCL_ICD_VENDORS", "/dev/null", 1); /* PoCL aborts on a machine without memory */
 }
 
 static void workers_are_bound_near_their_gpus(void)
@@ -368,6 +410,8 @@ int main(int argc, char **argv)
         TEST(a_second_stream_follows_a_release_while_the_caller_goes_on, ALONE),
         TEST(a_stream_that_never_ends_marks_the_tensor, ALONE),
         TEST(tasks_run_where_their_outputs_are_and_end_with_their_streams, ALONE),
+        TEST(tasks_on_a_row_sparse_tensor_leave_no_events, ALONE),
+        TEST(a_gpu_that_another_process_has_is_an_error, ALONE),
         TEST(mistakes_are_named, ALONE),
         TEST(unused_memory_is_given_back, ALONE),
         TEST(ranks_divide_the_gpus_and_touch_no_others, ALONE | RANKS(2) | RANKS(3)),

@@ -3,6 +3,7 @@
 
 #include <starkv/starpu.h>
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,28 +101,34 @@ static void without_gpus_a_task_needs_its_cpu_form(void)
     EQUAL(calls, 1);
 }
 
-static bool has_loaded(const char *library)
+/* As the program itself finds them, if StarPU has brought in the loader. */
+static uint32_t opencl_platforms(void)
 {
-    FILE *maps = fopen("/proc/self/maps", "r");
-    CHECK(maps);
-    bool found = false;
-    for (char line[1024]; fgets(line, sizeof line, maps);)
-        found |= strstr(line, library) != NULL;
-    fclose(maps);
-    return found;
+    int (*get_platforms)(uint32_t room, void *platforms, uint32_t *count);
+    void *function = dlsym(RTLD_DEFAULT, "clGetPlatformIDs");
+    if (!function)
+        skip_test("needs OpenCL");
+    memcpy(&get_platforms, &function, sizeof function);
+    uint32_t count = 0;
+    return get_platforms(0, NULL, &count) == 0 ? count : 0;
 }
 
-static void unwanted_opencl_drivers_are_not_loaded(void)
+static void unwanted_opencl_drivers_stay_visible_to_the_program(void)
 {
     unsetenv("OCL_ICD_VENDORS");
     skv_runtime *runtime;
     OK(start_with("none", &runtime));
-    CHECK(!has_loaded("libpocl") && !getenv("OCL_ICD_VENDORS"));
     OK(skv_runtime_destroy(runtime));
+    if (access("/etc/OpenCL/vendors/pocl.icd", R_OK) != 0)
+        skip_test("needs PoCL");
+    CHECK(opencl_platforms() > 0);
     skv_build_info build = {.size = sizeof build};
     OK(skv_build_describe(&build));
-    refuses("opencl", SKV_ERR_UNSUPPORTED,
-            build.why_no_opencl ? build.why_no_opencl : "an earlier runtime");
+    skv_status status = start_with("opencl", &runtime);
+    if (status == SKV_OK) /* there is a GPU */
+        OK(skv_runtime_destroy(runtime));
+    else
+        ERROR_MENTIONS(build.why_no_opencl ? build.why_no_opencl : "an earlier runtime");
 }
 
 static void devices_start_as_guests(void)
@@ -194,7 +201,7 @@ int main(int argc, char **argv)
         TEST(devices_are_chosen_by_number, ALONE | SILENT),
         TEST(missing_cuda_is_explained, ALONE),
         TEST(without_gpus_a_task_needs_its_cpu_form, ALONE),
-        TEST(unwanted_opencl_drivers_are_not_loaded, ALONE),
+        TEST(unwanted_opencl_drivers_stay_visible_to_the_program, ALONE),
         TEST(devices_start_as_guests, ALONE | SILENT),
         TEST(a_running_starpu_keeps_its_devices_and_policy, ALONE),
     };

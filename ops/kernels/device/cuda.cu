@@ -76,6 +76,8 @@ static const char *load(void *, void **program)
         error = cudaFuncGetAttributes(&attributes,
                                       (const void *)kernel_for((skv__kernel)(i / 2), i % 2));
     }
+    if (error != cudaSuccess)
+        (void)cudaGetLastError(); /* this may be the caller's thread */
     return skv__cuda_problem(error);
 }
 
