@@ -1,7 +1,8 @@
 /* Accelerators, and tensors in their memory.
  *
  * A runtime's devices are numbered from 0; `devices` in its options chooses them. A tensor on a
- * device can be used wherever one in host memory can, on any type of store, with the same bits. */
+ * device can be used wherever one in host memory can, on any type of store. The bits are the same,
+ * but for sums inside NCCL. */
 #ifndef STARKV_DEVICE_H
 #define STARKV_DEVICE_H
 
@@ -18,11 +19,14 @@ typedef enum skv_device_kind {
 typedef struct skv_device_info {
     size_t size;
     skv_device_kind kind;
-    int ordinal;      /* CUDA's number for it, or StarPU's for an OpenCL device */
-    int worker;       /* StarPU's */
-    int memory_node;  /* likewise */
-    const char *name; /* these two are valid as long as the runtime */
-    const char *cpus; /* those nearest to it, such as "0-15"; empty if that is unknown */
+    int ordinal;     /* CUDA's number for it, or StarPU's for an OpenCL device */
+    int worker;      /* StarPU's */
+    int memory_node; /* likewise */
+    /* These three are valid as long as the runtime. */
+    const char *name;
+    const char *cpus;        /* those nearest to it, such as "0-15"; empty if that is unknown */
+    const char *worker_cpus; /* where its worker may run; empty unless StarKV started StarPU */
+    int64_t distance; /* levels of the topology from this rank's CPUs: 0 if near, or unknown */
     uint64_t memory_bytes;
     uint64_t allocated_bytes; /* by StarKV, now */
     /* StarKV's own work and copies, since the device was started. */
@@ -31,8 +35,6 @@ typedef struct skv_device_info {
     uint64_t bytes_from_host;
     uint64_t bytes_to_host;
     uint64_t bytes_from_peers;
-    const char *worker_cpus; /* where its worker may run; empty unless StarKV started StarPU */
-    int64_t distance; /* levels of the topology from this rank's CPUs: 0 if near, or unknown */
 } skv_device_info;
 
 /* 0 for a null runtime. */
@@ -74,7 +76,9 @@ SKV_API skv_status skv_copy(void *to, const void *from, size_t bytes);
 /* What is queued on the stream from now on may use the tensor. Blocks as skv_wait_read() or
  * skv_wait_write() does for StarKV's own work on it, and reports as they do. For what earlier
  * releases left running, the stream waits by an event; the caller waits too only if StarKV has had
- * work on the tensor since the last acquire, or after any skv_tensor_handle(). */
+ * work on the tensor since the last acquire, or after any skv_tensor_handle().
+ *
+ * It reserves nothing: submit no other work on the tensor before the release. */
 SKV_API skv_status skv_cuda_acquire(skv_tensor *tensor, skv_access access, void *stream);
 
 /* Later work on the tensor waits, by an event, for what is on the stream now. Does not block. If
