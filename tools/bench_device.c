@@ -87,10 +87,10 @@ static skv_status row_sum(const struct bench *bench)
 static const struct kernel {
     const char *name;
     skv_status (*call)(const struct bench *bench);
-    double arrays_moved; /* a retain gathers into a buffer, and then copies that to the output */
+    double arrays_moved;
 } kernels[] = {
     {"copy", copy, 2}, {"sum", sum, VALUES + 1}, {"convert", convert, 1.5},
-    {"adam", adam, 7}, {"retain", retain, 4},    {"row_sum", row_sum, 1 + 3.0 / VALUES},
+    {"adam", adam, 7}, {"retain", retain, 2},    {"row_sum", row_sum, 1 + 1.0 / VALUES},
 };
 
 #define KERNELS (sizeof kernels / sizeof *kernels)

@@ -40,22 +40,33 @@ static bool find_listed(const struct skv__rows *input, const struct skv__selecti
     return true;
 }
 
-/* Through a buffer, because the output may be either of the other two tensors. */
+/* Rows go through a buffer if they are yet to be converted or repeated, or if the output is the
+ * input. */
 static skv_status take_rows(const struct retain *retain, const struct skv__rows *input,
                             const struct skv__selection *wanted)
 {
-    size_t bytes = (size_t)(wanted->count * input->width) * skv_dtype_size(input->dtype);
-    struct skv__target packed = {
-        skv__work_scratch(skv__if_it_computes(retain->input->device), bytes), input->dtype};
-    struct skv__row_pass pass = {wanted->count, input->width, skv__row_at(input, 0), input->width,
-                                 packed,        input->width, .from = wanted->ids};
-    if (!packed.data || (retain->input->shape.is_sparse &&
-                         !find_listed(input, wanted, &retain->input->runtime->pool, &pass)))
+    skv_tensor *out = retain->out;
+    bool is_direct =
+        out != retain->input && out->shape.is_sparse && out->shape.dtype == input->dtype;
+    struct skv__row_pass pass = {wanted->count,      input->width,         skv__row_at(input, 0),
+                                 input->width,       {NULL, input->dtype}, input->width,
+                                 .from = wanted->ids};
+    if (retain->input->shape.is_sparse && !find_listed(input, wanted, &out->runtime->pool, &pass))
         return SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
-    skv__compute_rows(&pass);
-    skv_status status = skv__selection_prepare(wanted, &retain->input->shape, &retain->out, 1);
-    if (status == SKV_OK)
-        skv__selection_fill(wanted, skv__as_source(packed), input->width, retain->out);
+    if (!is_direct) {
+        size_t bytes = (size_t)(wanted->count * input->width) * skv_dtype_size(input->dtype);
+        pass.target.data = skv__work_scratch(skv__if_it_computes(retain->input->device), bytes);
+        if (!pass.target.data)
+            return SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
+        skv__compute_rows(&pass);
+    }
+    skv_status status = skv__selection_prepare(wanted, &retain->input->shape, &out, 1);
+    if (status == SKV_OK && is_direct) {
+        pass.target.data = out->data;
+        skv__compute_rows(&pass);
+    } else if (status == SKV_OK) {
+        skv__selection_fill(wanted, skv__as_source(pass.target), input->width, out);
+    }
     return status;
 }
 
