@@ -30,6 +30,10 @@ struct skv__cache {
 static struct skv__cache device_caches[STARPU_MAXNODES];
 static struct skv__cache pinned_cache;
 
+/* Shared by the threads that are in a driver to allocate or free. Has a writer only in a pause. */
+static pthread_rwlock_t driver_lock = PTHREAD_RWLOCK_INITIALIZER;
+static atomic_int pauses;
+
 /* Rounds `*bytes` up to the size of its class. */
 static size_t class_of(size_t *bytes)
 {
@@ -62,6 +66,32 @@ static struct skv__cache host_cache = {
 #endif
 };
 
+static void enter_driver(const struct skv__cache *cache)
+{
+    if (cache->device)
+        pthread_rwlock_rdlock(&driver_lock);
+}
+
+static void leave_driver(const struct skv__cache *cache)
+{
+    if (cache->device)
+        pthread_rwlock_unlock(&driver_lock);
+}
+
+/* Never waits. */
+static bool enter_driver_unless_paused(const struct skv__cache *cache)
+{
+    if (!cache->device)
+        return true;
+    if (pthread_rwlock_tryrdlock(&driver_lock) != 0)
+        return false;
+    if (pauses == 0)
+        return true;
+    leave_driver(cache);
+    return false;
+}
+
+/* This, new_block() and trim() need the driver entered. */
 static void destroy_block(struct skv__block *block)
 {
     if (block->cache->is_on_device)
@@ -85,10 +115,11 @@ static struct skv__block *new_block(struct skv__cache *cache, size_t bytes)
     return NULL;
 }
 
-static struct skv__block *take_spare(struct skv__cache *cache, size_t size_class)
+/* Null too if no more than `floor` bytes are kept. */
+static struct skv__block *take_spare(struct skv__cache *cache, size_t size_class, size_t floor)
 {
     pthread_mutex_lock(&cache->lock);
-    struct skv__block *block = cache->spare[size_class];
+    struct skv__block *block = cache->kept > floor ? cache->spare[size_class] : NULL;
     if (block) {
         cache->spare[size_class] = block->next;
         cache->kept -= block->bytes;
@@ -97,24 +128,44 @@ static struct skv__block *take_spare(struct skv__cache *cache, size_t size_class
     return block;
 }
 
-static void trim(struct skv__cache *cache)
+/* The largest blocks go first. */
+static void trim(struct skv__cache *cache, size_t most_kept)
 {
-    for (size_t i = 0; i < CLASSES; i++)
-        for (struct skv__block *block; (block = take_spare(cache, i));)
+    for (size_t i = CLASSES; i-- > 0;)
+        for (struct skv__block *block; (block = take_spare(cache, i, most_kept));)
             destroy_block(block);
+}
+
+static void trim_unless_paused(struct skv__cache *cache, size_t most_kept)
+{
+    pthread_mutex_lock(&cache->lock);
+    bool is_due = cache->kept > most_kept && enter_driver_unless_paused(cache);
+    pthread_mutex_unlock(&cache->lock);
+    if (is_due) {
+        trim(cache, most_kept);
+        leave_driver(cache);
+    }
+}
+
+static struct skv__block *take_new(struct skv__cache *cache, size_t bytes)
+{
+    enter_driver(cache);
+    struct skv__block *block = new_block(cache, bytes);
+    if (!block) {
+        trim(cache, 0);
+        block = new_block(cache, bytes);
+    }
+    leave_driver(cache);
+    return block;
 }
 
 static struct skv__block *take(struct skv__cache *cache, size_t bytes)
 {
     if (bytes > PTRDIFF_MAX / 2 || (cache->is_on_device && bytes > cache->device->memory_bytes))
         return NULL;
-    struct skv__block *block = take_spare(cache, class_of(&bytes));
+    struct skv__block *block = take_spare(cache, class_of(&bytes), 0);
     if (!block)
-        block = new_block(cache, bytes);
-    if (!block) {
-        trim(cache);
-        block = new_block(cache, bytes);
-    }
+        block = take_new(cache, bytes);
     if (!block)
         return NULL;
     block->next = NULL;
@@ -140,15 +191,43 @@ void skv__block_return(struct skv__block *block)
     size_t size_class = class_of(&bytes);
     cache->taken -= bytes;
     pthread_mutex_lock(&cache->lock);
-    bool is_kept = cache->kept + bytes <= cache->most_kept;
+    bool is_kept = cache->kept + bytes <= cache->most_kept || !enter_driver_unless_paused(cache);
     if (is_kept) {
         block->next = cache->spare[size_class];
         cache->spare[size_class] = block;
         cache->kept += bytes;
     }
     pthread_mutex_unlock(&cache->lock);
-    if (!is_kept)
+    if (!is_kept) {
         destroy_block(block);
+        leave_driver(cache);
+    }
+}
+
+void skv__lock_allocations(void)
+{
+    pthread_rwlock_wrlock(&driver_lock);
+}
+
+void skv__unlock_allocations(void)
+{
+    pthread_rwlock_unlock(&driver_lock);
+}
+
+void skv__pause_frees(void)
+{
+    pauses++;
+    /* Waits for those that have begun. */
+    skv__lock_allocations();
+    skv__unlock_allocations();
+}
+
+void skv__resume_frees(void)
+{
+    pauses--;
+    for (int i = 0; i < skv__device_count(); i++)
+        trim_unless_paused(&device_caches[i], device_caches[i].most_kept);
+    trim_unless_paused(&pinned_cache, pinned_cache.most_kept);
 }
 
 void *skv__device_alloc(struct skv__device *device, size_t bytes)
@@ -182,7 +261,7 @@ void skv__memory_start(void)
 void skv__memory_stop(void)
 {
     for (int i = 0; i < skv__device_count(); i++)
-        trim(&device_caches[i]);
-    trim(&pinned_cache);
-    trim(&host_cache);
+        trim_unless_paused(&device_caches[i], 0);
+    trim_unless_paused(&pinned_cache, 0);
+    trim_unless_paused(&host_cache, 0);
 }

@@ -31,7 +31,18 @@ void skv__block_return(struct skv__block *block);
 /* In blocks that are taken now. */
 uint64_t skv__allocated_bytes(const struct skv__device *device);
 
-/* Bracket the devices' life. The second gives all kept blocks back to the system. */
+/* Freeing device or pinned memory waits for a collective, and so for other ranks, and the thread
+ * may hold a lock that those need. Between these two, which nest, returned blocks are all kept. The
+ * second frees what is too much, so call it without locks. */
+void skv__pause_frees(void);
+void skv__resume_frees(void);
+
+/* Within such a pause, for one thread at a time: other threads wait if they need new device or
+ * pinned memory, and this one must take none. */
+void skv__lock_allocations(void);
+void skv__unlock_allocations(void);
+
+/* Bracket the devices' life. The second frees all kept blocks, unless frees are paused. */
 void skv__memory_start(void);
 void skv__memory_stop(void);
 

@@ -161,27 +161,44 @@ static bool await_end(struct skv__clique *clique)
     return await(clique, clique->timeout);
 }
 
-static void *abort_communicator(void *communicator)
+/* Belongs to its thread, which may outlive the clique. */
+struct disposal {
+    ncclResult_t (*end)(ncclComm_t communicator);
+    ncclComm_t communicator;
+    int ordinal;
+};
+
+static void *run_disposal(void *argument)
 {
-    ncclCommAbort(communicator);
+    struct disposal disposal = *(struct disposal *)argument;
+    free(argument);
+    /* NCCL goes back to the thread's device afterwards, which would create a context on GPU 0. */
+    (void)cudaSetDevice(disposal.ordinal);
+    disposal.end(disposal.communicator);
     return NULL;
 }
 
-static void *destroy_communicator(void *communicator)
+static bool start_disposal(struct member *member, bool aborts)
 {
-    ncclCommDestroy(communicator);
-    return NULL;
+    struct disposal *disposal = malloc(sizeof *disposal);
+    if (!disposal)
+        return false;
+    *disposal = (struct disposal){aborts ? ncclCommAbort : ncclCommDestroy, member->communicator,
+                                  member->device->ordinal};
+    if (skv__start_thread(&member->disposer, run_disposal, disposal) == 0)
+        return true;
+    free(disposal);
+    return false;
 }
 
 /* All at once, because ending one may wait for the kernels of the others. */
 static void dispose(struct skv__clique *clique)
 {
-    void *(*end)(void *) = clique->failure ? abort_communicator : destroy_communicator;
-    double deadline = skv__now() + (clique->failure ? ABORT_SECONDS : clique->timeout);
+    bool aborts = clique->failure != NULL;
+    double deadline = skv__now() + (aborts ? ABORT_SECONDS : clique->timeout);
     struct timespec until = skv__timespec(deadline);
     for (struct member *member = clique->members; member < clique->members + clique->size; member++)
-        if (member->communicator &&
-            skv__start_thread(&member->disposer, end, member->communicator) != 0) {
+        if (member->communicator && !start_disposal(member, aborts)) {
             member->communicator = NULL;
             clique->is_stuck = true;
         }
@@ -333,6 +350,11 @@ void skv__clique_run(struct skv__clique *clique)
     if (!skv__work_wait())
         return;
     int before = enter(clique);
+    skv__pause_frees();
+    /* NCCL launches on one GPU after the other. An allocation in between could wait for the first
+     * kernel, and hold up the launch that this is waiting for. */
+    if (clique->size > 1)
+        skv__lock_allocations();
     if (!clique->failure) {
         check(clique, ncclGroupStart());
         for (size_t i = 0; i < count && !clique->failure; i++)
@@ -343,5 +365,10 @@ void skv__clique_run(struct skv__clique *clique)
         dispose(clique);
         skv__work_fail(skv__error_retain(clique->failure));
     }
+    if (clique->size > 1)
+        skv__unlock_allocations();
+    /* A free would wait for ever behind a kernel that has not stopped. */
+    if (!clique->is_stuck)
+        skv__resume_frees();
     skv__cuda_driver.leave(before);
 }

@@ -62,7 +62,7 @@ endif
 endif
 EXTRA_DIST += tests/device/nccl.sh
 tests_device_test_nccl_SOURCES = tests/device/test_nccl.c tests/trace/recorded.c
-tests_device_test_nccl_LDADD = tests/libharness.la $(YAJL_LIBS)
+tests_device_test_nccl_LDADD = $(tests_device_test_work_LDADD) $(YAJL_LIBS)
 
 tests_device_test_damage_SOURCES = \
 	tests/device/devices.c \

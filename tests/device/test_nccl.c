@@ -2,6 +2,8 @@
  * counts NCCL's calls and makes them fail. */
 #include "config.h"
 
+#include "runtime/device/clique.h"
+#include "runtime/runtime.h"
 #include "tests/double/control.h"
 #include "tests/fixtures.h"
 #include "tests/trace/recorded.h"
@@ -145,6 +147,7 @@ static void end(struct session session)
     OK(skv_store_destroy(session.store));
     OK(skv_runtime_destroy(session.runtime));
     ON_DOUBLE(EQUAL(counted(DOUBLE_NCCL_DESTROYS), counted(DOUBLE_NCCL_INITS)));
+    ON_DOUBLE(EQUAL(counted(DOUBLE_CONTEXTS), session.gpus));
 }
 
 /* ---- One process ---- */
@@ -335,6 +338,7 @@ static void check_aftermath(struct session session, const skv_entry *values, skv
     (void)skv_store_destroy(session.store);
     ON_DOUBLE(EQUAL(counted(DOUBLE_NCCL_ABORTS), counted(DOUBLE_NCCL_INITS)));
     ON_DOUBLE(EQUAL(counted(DOUBLE_NCCL_DESTROYS), 0));
+    ON_DOUBLE(EQUAL(counted(DOUBLE_CONTEXTS), session.gpus));
     (void)skv_runtime_destroy(session.runtime);
 }
 
@@ -402,6 +406,74 @@ static void a_stopped_rank_is_named_with_the_key(void)
     }
 }
 
+/* No other GPU joins it, so it lasts until it is cancelled. */
+static void *run_lone_collective(void *clique)
+{
+    skv__work_begin(NULL);
+    void *data = skv__work_scratch(skv__clique_device(clique, 0), 1);
+    skv__clique_add(clique, (struct skv__collective){SKV__BROADCAST, 0, data, data, 1, .root = 1});
+    skv__clique_run(clique);
+    return skv__work_end();
+}
+
+static void *allocate_a_slice(void *device)
+{
+    return skv__device_alloc(device, SLICE_BYTES);
+}
+
+static void await_count(enum double_counter counter, uint64_t count)
+{
+    while (counted(counter) < count)
+        usleep(1000);
+}
+
+static void use_memory_beside_a_collective(struct skv__clique *clique, struct skv__error *failure)
+{
+    struct skv__device *device = skv__clique_device(clique, 0);
+    void *too_large_to_keep = skv__device_alloc(device, device->memory_bytes / 7);
+    CHECK(too_large_to_keep != NULL);
+    pthread_t runner;
+    pthread_t allocator;
+    CHECK(pthread_create(&runner, NULL, run_lone_collective, clique) == 0);
+    await_count(DOUBLE_NCCL_BROADCASTS, 1);
+    uint64_t frees = counted(DOUBLE_FREES);
+    uint64_t allocations = counted(DOUBLE_ALLOCATIONS);
+    skv__device_free(too_large_to_keep);
+    CHECK(pthread_create(&allocator, NULL, allocate_a_slice, device) == 0);
+    if (job_size() > 1)
+        await_count(DOUBLE_ALLOCATIONS, allocations + 1);
+    else
+        usleep(50000);
+    EQUAL(counted(DOUBLE_ALLOCATIONS), allocations + (job_size() > 1));
+    EQUAL(counted(DOUBLE_FREES), frees);
+
+    skv__clique_cancel(clique, failure);
+    void *result;
+    CHECK(pthread_join(runner, &result) == 0 && result == failure);
+    skv__error_release(result);
+    EQUAL(counted(DOUBLE_FREES), frees + 1);
+    CHECK(pthread_join(allocator, &result) == 0 && result != NULL);
+    skv__device_free(result);
+}
+
+/* On real GPUs either could deadlock with it, but an allocation only within one process. */
+static void frees_and_allocations_keep_clear_of_a_collective(void)
+{
+    need_the_double();
+    CHECK(setenv("STARKV_DOUBLE_MEMORY", "64", 1) == 0);
+    skv_runtime *runtime = start_on("auto", 0);
+    struct skv__clique *clique;
+    OK(skv__clique_open("the test", runtime, runtime->transport, &clique));
+    struct skv__error *failure = skv__error_new(SKV_ERR_STATE, "cancelled");
+    if (job_rank() == 0)
+        use_memory_beside_a_collective(clique, failure);
+    meet_other_ranks();
+    skv__clique_cancel(clique, failure);
+    skv__clique_close(clique);
+    skv__error_release(failure);
+    OK(skv_runtime_destroy(runtime));
+}
+
 /* ---- Creating a store ---- */
 
 static void check_refusal(skv_runtime *runtime, skv_status status, const char *reason)
@@ -451,6 +523,7 @@ int main(int argc, char **argv)
         TEST(an_asynchronous_error_reaches_the_next_wait, ALONE | RANKS(2) | ABANDONS_MPI),
         TEST(a_refused_call_reaches_the_next_wait, ALONE),
         TEST(a_stopped_rank_is_named_with_the_key, RANKS(3) | ABANDONS_MPI),
+        TEST(frees_and_allocations_keep_clear_of_a_collective, ALONE | RANKS(2)),
         TEST(without_nccl_or_a_gpu_the_error_says_why, ALONE | RANKS(2)),
         TEST(ranks_that_share_a_gpu_are_named, RANKS(2)),
         TEST(a_failure_to_connect_is_the_same_on_all_ranks, ALONE | RANKS(2)),

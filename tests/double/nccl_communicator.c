@@ -299,6 +299,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator)
     if (existing(communicator)->polls_left > 0)
         return check_ready(communicator);
     communicator->device->counts[DOUBLE_NCCL_DESTROYS]++;
+    current_device(); /* NCCL sets it again, which creates its context */
     reach(communicator->last, __func__);
     leave(communicator);
     return ncclSuccess;
@@ -309,6 +310,7 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator)
     LOCKED;
     if (communicator) {
         existing(communicator)->device->counts[DOUBLE_NCCL_ABORTS]++;
+        current_device(); /* as in ncclCommDestroy */
         leave(communicator);
     }
     return ncclSuccess;
