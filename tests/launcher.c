@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    EXIT_NO_SUCH_COMMAND = 127,
+    EXIT_NO_LAUNCHER = 119, /* not the shell's 127, which a rank with a missing symbol gives too */
     MOST_ADDED_TESTS = 512,
     SECONDS_TO_END_A_JOB = 5
 };
@@ -58,6 +58,10 @@ static _Noreturn void become_job(const struct job *job)
     char program[PATH_MAX] = "";
     char ranks[16];
     snprintf(ranks, sizeof ranks, "%d", job->ranks);
+    char script[128];
+    snprintf(script, sizeof script,
+             "command -v \"${MPIEXEC%%%% *}\" >/dev/null || exit %d; exec $MPIEXEC \"$@\"",
+             EXIT_NO_LAUNCHER);
     int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
     int output = open(job->output, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (input < 0 || output < 0 || dup2(input, STDIN_FILENO) < 0 ||
@@ -69,8 +73,8 @@ static _Noreturn void become_job(const struct job *job)
     if (job->ranks == 0)
         execl(program, program, "--rank-of", job->test->name, ranks, job->folder, (char *)NULL);
     else /* through the shell, because MPIEXEC may hold flags */
-        execl("/bin/sh", "sh", "-c", "exec $MPIEXEC \"$@\"", "sh", "-n", ranks, program,
-              "--rank-of", job->test->name, ranks, job->folder, (char *)NULL);
+        execl("/bin/sh", "sh", "-c", script, "sh", "-n", ranks, program, "--rank-of",
+              job->test->name, ranks, job->folder, (char *)NULL);
     _exit(EXIT_FAILURE);
 }
 
@@ -93,7 +97,7 @@ static enum outcome conclude(struct job *job, enum outcome outcome, const char *
 
 static enum outcome judge(struct job *job, int status)
 {
-    if (job->ranks > 0 && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NO_SUCH_COMMAND)
+    if (job->ranks > 0 && WIFEXITED(status) && WEXITSTATUS(status) == EXIT_NO_LAUNCHER)
         return conclude(job, SKIPPED, "no MPI launcher");
     if (WIFSIGNALED(status))
         return conclude(job, FAILED, strsignal(WTERMSIG(status)));
