@@ -96,14 +96,17 @@ static void run_at(struct skv__device *place, struct skv__row_pass pass)
     skv__launch_rows(place, &pass);
 }
 
-/* For a device without kernels: copies the rows that the pass reads to the host, one by one. */
-static void fetch_source(struct skv__row_pass *pass)
+/* For a device without kernels: copies the rows that the pass reads to the host, one by one. False
+ * without memory. */
+static bool fetch_source(struct skv__row_pass *pass)
 {
     size_t bytes = row_bytes(pass, pass->source.dtype);
     int64_t picks = pick_count(pass);
     char *rows = skv__work_scratch(NULL, (size_t)picks * bytes);
     int64_t *from = skv__work_scratch(NULL, (size_t)picks * sizeof *from);
-    for (int64_t pick = 0; rows && from && pick < picks; pick++) {
+    if (!rows || !from)
+        return false;
+    for (int64_t pick = 0; pick < picks; pick++) {
         from[pick] = index_in(pass->from, pick) < 0 ? -1 : pick;
         if (from[pick] >= 0)
             skv__work_copy(rows + pick * bytes, source_row(pass, pick).data, bytes);
@@ -111,16 +114,19 @@ static void fetch_source(struct skv__row_pass *pass)
     pass->source.data = rows;
     pass->source_stride = pass->width;
     pass->from = from;
+    return true;
 }
 
-/* The pass's resulting rows, packed: at the source's place, or on the host. */
+/* The pass's resulting rows, packed: at the source's place, or on the host. Null without
+ * memory. */
 static const void *gather(struct skv__row_pass pass, struct skv__device *place)
 {
     if (!pass.starts && !pass.from && pass.source_stride == pass.width &&
         pass.source.dtype == pass.target.dtype)
         return pass.source.data;
     if (place && !skv__if_it_computes(place)) {
-        fetch_source(&pass);
+        if (!fetch_source(&pass))
+            return NULL;
         place = NULL;
     }
     pass.target.data =
