@@ -1,6 +1,7 @@
 /* A compiled graph as a picture for Graphviz. */
 #include "graph/text.h"
 #include "runtime/tensor.h"
+#include "runtime/utf8.h"
 #include "runtime/util.h"
 
 #include <errno.h>
@@ -23,17 +24,10 @@
 /* Of the UTF-8 sequence at `text`; 0 if there is none, or if XML, and so SVG, cannot hold it. */
 static size_t character_bytes(const unsigned char *text)
 {
-    static const uint32_t smallest[] = {0, ' ', 0xa0, 0x800, 0x10000};
-    size_t bytes = *text < 0x80 ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : 4;
-    uint32_t code = bytes == 1 ? *text : *text & 0xffu >> bytes;
-    for (size_t i = 1; i < bytes; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    bool is_surrogate = code >= 0xd800 && code < 0xe000;
-    bool is_excluded = code == 0x7f || code == 0xfffe || code == 0xffff || code > 0x10ffff;
-    return code < smallest[bytes] || is_surrogate || is_excluded ? 0 : bytes;
+    size_t bytes = skv__utf8_length((const char *)text);
+    bool is_control = *text < ' ' || *text == 0x7f || (*text == 0xc2 && text[1] < 0xa0);
+    bool is_fffe_or_ffff = bytes == 3 && text[0] == 0xef && text[1] == 0xbf && text[2] >= 0xbe;
+    return is_control || is_fffe_or_ffff ? 0 : bytes;
 }
 
 /* For a quoted label. A byte that is no printable character is shown as \xNN. */

@@ -30,14 +30,6 @@ const char *skv__op_kind_id(enum skv__op_kind kind)
     return kinds[kind].id;
 }
 
-static int64_t largest_bytes(skv_tensor *const *tensors, size_t count)
-{
-    size_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes = SKV__MAX(bytes, skv__tensor_bytes(tensors[i]));
-    return (int64_t)bytes;
-}
-
 static void open_event(struct skv__op *op)
 {
     const struct skv__op_spec *spec = &op->spec;
@@ -64,7 +56,7 @@ static void start_event(struct skv__op *op)
     for (size_t i = 0; i < op->input_hold_count; i++)
         skv__history_granted(op->event, op->holds[i].use);
     op->event->ready = op->event->start = skv__now();
-    op->event->label.bytes = largest_bytes(op->spec.inputs, op->spec.input_count);
+    op->event->label.bytes = (int64_t)skv__largest_bytes(op->spec.inputs, op->spec.input_count);
 }
 
 /* A graph's operation is no call of the caller's, so it adds no words to the node's failure. */
@@ -227,7 +219,7 @@ static void release_outputs(struct skv__deferred *deferred)
     struct skv__op *op = SKV__CONTAINER(deferred, struct skv__op, outputs_done);
     if (op->event) {
         op->event->ended_by = skv__cause();
-        op->event->out_bytes = largest_bytes(op->spec.outputs, op->spec.output_count);
+        op->event->out_bytes = (int64_t)skv__largest_bytes(op->spec.outputs, op->spec.output_count);
     }
     if (op->failure)
         skv__log_failure(op->store->runtime, op->failure, op->store);

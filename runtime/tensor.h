@@ -6,6 +6,7 @@
 #include "runtime/hold.h"
 #include "runtime/shape.h"
 #include "runtime/trace/history.h"
+#include "runtime/util.h"
 #include "runtime/wait.h"
 
 #include <starkv/starpu.h>
@@ -72,6 +73,14 @@ size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use);
 
 /* What the tensor holds now. Needs read access. */
 size_t skv__tensor_bytes(const skv_tensor *tensor);
+
+static inline size_t skv__largest_bytes(skv_tensor *const *tensors, size_t count)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes = SKV__MAX(bytes, skv__tensor_bytes(tensors[i]));
+    return bytes;
+}
 
 /* Leaves added rows undefined. False, and no change, without memory. Needs write access. Inside
  * work, moving a device's rows to larger arrays is a part of that work. */

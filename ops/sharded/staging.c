@@ -156,10 +156,7 @@ void skv__stage_queued(struct progress *progress)
     }
     if (!op->blocks_writers || progress->borrowers == 0)
         return;
-    size_t bytes = 0;
-    for (size_t i = 0; i < op->spec.input_count; i++)
-        bytes = SKV__MAX(bytes, skv__tensor_bytes(op->spec.inputs[i]));
-    if (!skv__may_buffer(progress, bytes))
+    if (!skv__may_buffer(progress, skv__largest_bytes(op->spec.inputs, op->spec.input_count)))
         return;
     for (int64_t i = 0; i < key->front->slicing.count; i++) {
         const struct lane *lane = &key->lanes[i];
