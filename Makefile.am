@@ -20,7 +20,9 @@ EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart \
 include_HEADERS = include/starkv.h
 pkginclude_HEADERS = \
 	include/starkv/base.h \
+	include/starkv/checkpoint.h \
 	include/starkv/device.h \
+	include/starkv/gradient.h \
 	include/starkv/graph.h \
 	include/starkv/optimizer.h \
 	include/starkv/runtime.h \

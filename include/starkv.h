@@ -23,7 +23,9 @@
 #define STARKV_H
 
 #include <starkv/base.h>
+#include <starkv/checkpoint.h>
 #include <starkv/device.h>
+#include <starkv/gradient.h>
 #include <starkv/graph.h>
 #include <starkv/optimizer.h>
 #include <starkv/runtime.h>

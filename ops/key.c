@@ -37,6 +37,19 @@ skv_status skv__key_find(const char *call, const skv_store *store, skv_key name,
     return SKV_OK;
 }
 
+skv_status skv__lock_target(const char *call, skv_store *store, const skv_key *name,
+                            struct skv__key **key)
+{
+    *key = NULL;
+    if (!store)
+        return SKV__NULL_ARGUMENT(call, "store");
+    skv__store_lock(store);
+    skv_status status = name ? skv__key_find(call, store, *name, key) : SKV_OK;
+    if (status != SKV_OK)
+        skv__store_unlock(store);
+    return status;
+}
+
 skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
                         const struct skv__shape *shape, const skv_key_options *given,
                         struct skv__key **result)

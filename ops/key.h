@@ -6,6 +6,7 @@
 #include "ops/rows/initializer.h"
 #include "ops/rule.h"
 #include "ops/slicing.h"
+#include "ops/treatment.h"
 #include "runtime/wait.h"
 
 #include <sys/queue.h>
@@ -28,6 +29,9 @@ struct skv__key {
     struct skv__rule own_rule;
     bool has_own_rule;
     uint32_t installations;
+    struct skv__treatment own_treatment;
+    bool has_own_gradient_options;
+    bool has_own_compression;
     struct {
         bool named; /* the open step has it on its list */
         bool pushed;
@@ -48,6 +52,11 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
                         struct skv__key **result);
 void skv__key_unlist(skv_store *store, struct skv__key *key);
 void skv__keys_unlist_all(skv_store *store);
+
+/* For a setting of the store, or of its key if `name` is not null; `*key` is null otherwise. Takes
+ * submit_lock, unless it fails. */
+skv_status skv__lock_target(const char *call, skv_store *store, const skv_key *name,
+                            struct skv__key **key);
 
 /* The value may differ from all earlier ones: gives a new stamp. These need submit_lock too. */
 void skv__key_outdate(struct skv__key *key);

@@ -4,6 +4,8 @@ libcore_la_SOURCES += \
 	ops/backend.c \
 	ops/backend.h \
 	ops/calls.c \
+	ops/capability.c \
+	ops/capability.h \
 	ops/compute/compute.h \
 	ops/compute/dense.c \
 	ops/compute/launch.c \
@@ -65,4 +67,6 @@ libcore_la_SOURCES += \
 	ops/step.h \
 	ops/store.c \
 	ops/store.h \
+	ops/treatment.c \
+	ops/treatment.h \
 	ops/waits.c

@@ -145,6 +145,7 @@ struct skv__op *skv__op_new(skv_store *store, const struct skv__op_spec *spec)
     op->spec.priority = skv__scheduled_priority(store->runtime, spec->priority);
     if (spec->kind == SKV__PUSH || spec->kind == SKV__APPLY)
         op->rule = skv__rule_for(store, spec->key);
+    op->compression = skv__treatment_for(store, spec->key).compression;
     plan_holds(op, uses);
     return op;
 }

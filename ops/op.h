@@ -52,8 +52,9 @@ struct skv__op {
     struct skv__op_spec spec;
     skv_store *store;
     struct skv__rule rule; /* of a PUSH or an APPLY */
-    bool blocks_writers;   /* some input is not an output, so an early release helps */
-    void *backend_state;   /* zeros, of the size that the back end asked for */
+    skv_compression compression;
+    bool blocks_writers; /* some input is not an output, so an early release helps */
+    void *backend_state; /* zeros, of the size that the back end asked for */
     /* From SKV__INPUTS_READY on: set if an input is marked, and then none may be used. */
     struct skv__error *input_failure;
 

@@ -14,6 +14,9 @@ struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *ke
     struct skv__rule rule = key->has_own_rule ? key->own_rule : store->rule;
     rule.recipe.installation =
         (uint64_t)key->installations << 32 | (key->has_own_rule ? 0 : store->installations);
+    skv_gradient_options options = skv__treatment_for(store, key).gradient;
+    rule.recipe.conditioning = (struct skv__conditioning){
+        .divisor = options.mean && store->size > 1 ? store->size : 0, .limit = options.clip_value};
     return rule;
 }
 
@@ -152,20 +155,6 @@ static struct skv__rule updater_rule(skv_updater updater, void *user)
         .recipe.kind = updater ? SKV__UPDATER : SKV__REPLACE, .updater = updater, .user = user};
 }
 
-/* Takes submit_lock, unless it fails. `*key` stays null where `name` is. */
-static skv_status lock_target(const char *call, skv_store *store, const skv_key *name,
-                              struct skv__key **key)
-{
-    *key = NULL;
-    if (!store)
-        return SKV__NULL_ARGUMENT(call, "store");
-    skv__store_lock(store);
-    skv_status status = name ? skv__key_find(call, store, *name, key) : SKV_OK;
-    if (status != SKV_OK)
-        skv__store_unlock(store);
-    return status;
-}
-
 skv_status skv__key_install(const char *call, struct skv__key *key, const struct skv__rule *rule,
                             bool has_rule)
 {
@@ -182,7 +171,7 @@ static skv_status install(const char *call, skv_store *store, const skv_key *nam
                           struct skv__rule rule, bool has_rule)
 {
     struct skv__key *key;
-    skv_status status = lock_target(call, store, name, &key);
+    skv_status status = skv__lock_target(call, store, name, &key);
     if (status != SKV_OK)
         return status;
     if (!key) {
@@ -208,7 +197,7 @@ static skv_status adjust(const char *call, skv_store *store, const skv_key *name
                          const skv_optimizer *given, double learning_rate)
 {
     struct skv__key *key;
-    skv_status status = lock_target(call, store, name, &key);
+    skv_status status = skv__lock_target(call, store, name, &key);
     if (status != SKV_OK)
         return status;
     struct skv__rule *current = key ? &key->own_rule : &store->rule;

@@ -2,6 +2,8 @@
 #ifndef SKV_OPS_RULE_H
 #define SKV_OPS_RULE_H
 
+#include "ops/kernels/kernels.h"
+
 #include <starkv/store.h>
 
 struct skv__key;
@@ -18,6 +20,7 @@ struct skv__recipe {
     uint64_t kind;
     uint64_t installation; /* grows with each new rule for the key; state does not outlive it */
     skv_optimizer optimizer;
+    struct skv__conditioning conditioning; /* zeros in an installed rule */
 };
 
 struct skv__rule {

@@ -71,10 +71,9 @@ skv_status skv_step_begin(skv_store *store)
 {
     if (!store)
         return SKV__NULL_ARGUMENT(__func__, "store");
-    if (store->type->asynchronous)
-        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
-                         "%s: a \"%s\" store applies each push on arrival, and has no steps",
-                         __func__, store->type->name);
+    skv_status status = skv__require(__func__, store, SKV__CAN_STEP);
+    if (status != SKV_OK)
+        return status;
     skv__store_lock(store);
     bool was_open = store->step.is_open;
     store->step.is_open = true;

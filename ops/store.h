@@ -2,6 +2,7 @@
 #define SKV_OPS_STORE_H
 
 #include "ops/backend.h"
+#include "ops/capability.h"
 #include "ops/step.h"
 #include "runtime/runtime.h"
 
@@ -25,6 +26,7 @@ struct skv_store {
     void *keys; /* a search tree of struct skv__key */
     struct skv__rule rule;
     uint32_t installations;
+    struct skv__treatment treatment;
     struct skv__step step;
     bool has_left;
 };

@@ -249,8 +249,8 @@ SKV_API skv_status skv_key_set_hyperparameters(skv_store *store, skv_key key,
 SKV_API skv_status skv_key_set_updater(skv_store *store, skv_key key, skv_updater updater,
                                        void *user);
 
-/* Gives a key the rule that the total replaces its value, whatever the store's: for a metric, say.
- */
+/* For a key that holds no gradients, such as a metric: the total replaces its value, whatever the
+ * store's rule and the store's settings in gradient.h. */
 SKV_API skv_status skv_key_set_replace(skv_store *store, skv_key key);
 
 /* ---- Steps ----
@@ -264,6 +264,12 @@ typedef struct skv_commit_options {
     size_t size;
     /* Nonzero: drop the sums, and any failure among them. Outputs get the values from before. */
     int64_t skip;
+    /* The next three use the 2-norm of all the step's totals, after the mean and gradient_scale.
+     * Integer keys and those given skv_key_set_replace() are left out of it, and are not scaled.
+     * No key is then updated before all sums are complete, and if one fails, all fail. */
+    double max_norm;            /* if not 0 and below the norm, totals are scaled down to it */
+    int64_t skip_if_not_finite; /* nonzero: skip, on all ranks, if the norm is infinite or NaN */
+    skv_tensor *norm; /* if not null, a dense floating tensor of one element: gets the norm */
 } skv_commit_options;
 
 SKV_API skv_status skv_step_begin(skv_store *store);

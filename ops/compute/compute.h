@@ -14,6 +14,14 @@ void skv__compute(const struct skv__pass *pass);
 /* As skv__convert(), at one of the two ends. */
 void skv__transfer(struct skv__target target, struct skv__source source, size_t count);
 
+/* As skv__encode(), skv__decode() and skv__sum_of_squares(), at the work's place. `result` is in
+ * host memory, and is written by the time that the work has ended. */
+void skv__compute_codes(struct skv__coding coding, const float *gradient, float *residual,
+                        void *codes, size_t count);
+void skv__compute_decoded(struct skv__coding coding, const void *codes, float *values,
+                          size_t count);
+void skv__compute_squares(struct skv__source source, size_t count, double *result);
+
 /* Its three lists of indices are in host memory. Between two places, only the `count` resulting
  * rows travel. */
 void skv__compute_rows(const struct skv__row_pass *pass);

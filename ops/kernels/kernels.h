@@ -18,6 +18,13 @@ struct skv__target {
     skv_dtype dtype;
 };
 
+/* What is done to a floating sum, in this order and in the sum type. A field of 0 does nothing. */
+struct skv__conditioning {
+    double divisor;
+    double scale; /* times the optimizer's gradient_scale, as one factor that is rounded once */
+    double limit; /* on each element's magnitude; NaN stays NaN */
+};
+
 /* Sum, update and copy out, in one pass over memory. */
 struct skv__pass {
     size_t count; /* elements in each array */
@@ -35,7 +42,34 @@ struct skv__pass {
     /* Each gets the new `value`, converted. */
     const struct skv__target *copies;
     size_t copy_count;
+    struct skv__conditioning conditioning; /* with or without an optimizer */
+    /* Null, or for a half-precision `value`, its master weight less itself. An optimizer starts
+     * from the sum of the two, which is exact. With or without one, this gets what narrowing the
+     * result loses, or 0 where the new `value` is not finite. */
+    float *remainder;
 };
+
+/* 1-bit and 2-bit codes, as starkv/gradient.h defines them. The first element is in the top bits of
+ * the first byte: 11 for +threshold, 10 for -threshold and 00 for 0; or 1 for +1 and 0 for -1.
+ * Zeros fill the last 32-bit word. One more word follows, which is not 0 if an element was not
+ * finite. */
+struct skv__coding {
+    int bits;
+    float threshold;
+};
+
+static inline size_t skv__code_bytes(int bits, size_t count)
+{
+    return ((count * (size_t)bits + 31) / 32 + 1) * sizeof(uint32_t);
+}
+
+/* `codes` is aligned to 4 bytes. */
+void skv__encode(struct skv__coding coding, const float *gradient, float *residual, void *codes,
+                 size_t count);
+void skv__decode(struct skv__coding coding, const void *codes, float *values, size_t count);
+
+/* Of float32 or float64 elements, formed in float64 and in an order that `count` alone fixes. */
+double skv__sum_of_squares(struct skv__source source, size_t count);
 
 /* `value` and any of `copies` may be the very array of a source of the same type. */
 void skv__run_pass(const struct skv__pass *pass);

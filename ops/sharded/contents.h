@@ -15,14 +15,18 @@ struct bucket {
     int64_t slot_after; /* the slot + 1, so that zeros are an empty table */
 };
 
+/* After the optimizer's arrays: the `remainder` of a pass, for a half-precision key. */
+#define REMAINDER SKV__MAX_STATE_ARRAYS
+#define STATE_ARRAYS (REMAINDER + 1)
+
 struct contents {
     const struct skv__key *key;
     struct skv__device *device;
     struct skv__region region;
     int64_t slots;
     int64_t capacity;
-    void *value; /* the contents' own only for a row-sparse key */
-    void *state[SKV__MAX_STATE_ARRAYS];
+    void *value;               /* the contents' own only for a row-sparse key */
+    void *state[STATE_ARRAYS]; /* of the sum type; null stands for zeros */
     int64_t updates;
     skv_optimizer_kind state_kind;
     uint64_t installation; /* of the rule that the state belongs to */

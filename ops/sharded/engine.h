@@ -71,7 +71,8 @@ struct lane {
     struct progress *current; /* null when it has caught up */
     bool is_asking;
     double asked_at;
-    uint64_t rounds;           /* as of the last reply */
+    uint64_t rounds; /* as of the last reply */
+    float *residual; /* of 1-bit and 2-bit codes, on the key's device; null stands for zeros */
     struct skv__error *broken; /* ranks disagree on what the key is; nothing more is sent */
 };
 
