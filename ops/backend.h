@@ -5,6 +5,8 @@
 
 #include "ops/op.h"
 
+#include <starkv/checkpoint.h>
+
 struct skv__backend {
     /* Sets the store's backend_state, rank and size. May wait for other ranks. */
     skv_status (*open)(skv_store *store);
@@ -27,6 +29,12 @@ struct skv__backend {
     void (*enqueue)(struct skv__op *op);
     /* From any thread. Over one or two calls, every op gets both readiness flags. */
     void (*ready)(struct skv__op *op, unsigned flags);
+
+    /* With no lock held, no operation pending and no step open. The options have been checked and
+     * have their full size; `path` may be null but on rank 0. The keys' stamps are outdated after
+     * a load. */
+    skv_status (*save)(skv_store *store, const char *path, const skv_save_options *options);
+    skv_status (*load)(skv_store *store, const char *path, const skv_load_options *options);
 };
 
 struct skv__store_type {
