@@ -8,6 +8,7 @@ libcore_la_SOURCES += \
 	ops/capability.h \
 	ops/compute/compute.h \
 	ops/compute/dense.c \
+	ops/compute/gradients.c \
 	ops/compute/launch.c \
 	ops/compute/launch.h \
 	ops/compute/rows.c \
@@ -17,6 +18,8 @@ libcore_la_SOURCES += \
 	ops/name.h \
 	ops/op.c \
 	ops/op.h \
+	ops/optimizer.c \
+	ops/optimizer.h \
 	ops/plan.c \
 	ops/plan.h \
 	ops/rows/initializer.c \

@@ -5,8 +5,8 @@
 #include "runtime/sized.h"
 #include "runtime/util.h"
 
-#include <float.h>
-#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *key)
 {
@@ -29,12 +29,13 @@ static skv_status check_rule(const char *call, const struct skv__rule *rule,
                          "%s: %s is %s, and an optimizer needs a floating type; give the key an "
                          "updater, or skv_key_set_replace()",
                          call, skv__key_text(key->name).text, skv_dtype_name(key->shape.dtype));
-    if ((optimizer->flags & SKV_OPTIMIZER_NOT_LAZY) && optimizer->weight_decay != 0 &&
+    bool is_ftrl = optimizer->kind == SKV_OPTIMIZER_FTRL;
+    if ((optimizer->flags & SKV_OPTIMIZER_NOT_LAZY) && (is_ftrl || optimizer->weight_decay != 0) &&
         key->initializer.kind != SKV_INIT_ZEROS)
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
-                         "%s: %s has an initializer, so weight decay with SKV_OPTIMIZER_NOT_LAZY "
-                         "would have to move rows that are not stored",
-                         call, skv__key_text(key->name).text);
+                         "%s: %s has an initializer, so %s with SKV_OPTIMIZER_NOT_LAZY would have "
+                         "to move rows that are not stored",
+                         call, skv__key_text(key->name).text, is_ftrl ? "FTRL" : "weight decay");
     return SKV_OK;
 }
 
@@ -48,95 +49,46 @@ skv_status skv__push_check(const char *call, const skv_store *store, const struc
     return check_rule(call, &rule, key);
 }
 
-static const char *const optimizer_names[] = {[SKV_OPTIMIZER_SGD] = "SGD",
-                                              [SKV_OPTIMIZER_ADAM] = "Adam",
-                                              [SKV_OPTIMIZER_ADAGRAD] = "AdaGrad"};
-
-#define KIND(name) (1u << SKV_OPTIMIZER_##name)
-#define EVERY_KIND (~0u)
-
-static const struct setting {
-    const char *name;
-    size_t offset;
-    unsigned kinds;
-    enum {
-        NOT_NEGATIVE,
-        POSITIVE,
-        FRACTION
-    } range;
-} settings[] = {
-    {"learning_rate", offsetof(skv_optimizer, learning_rate), EVERY_KIND, NOT_NEGATIVE},
-    {"gradient_scale", offsetof(skv_optimizer, gradient_scale), EVERY_KIND, NOT_NEGATIVE},
-    {"weight_decay", offsetof(skv_optimizer, weight_decay), EVERY_KIND, NOT_NEGATIVE},
-    {"momentum", offsetof(skv_optimizer, momentum), KIND(SGD), NOT_NEGATIVE},
-    {"beta1", offsetof(skv_optimizer, beta1), KIND(ADAM), FRACTION},
-    {"beta2", offsetof(skv_optimizer, beta2), KIND(ADAM), FRACTION},
-    {"epsilon", offsetof(skv_optimizer, epsilon), KIND(ADAM) | KIND(ADAGRAD), POSITIVE},
-};
-
-static double *field_of(skv_optimizer *optimizer, const struct setting *setting)
+/* With the digits that tell it from every other number. */
+static void append_number(struct skv__recipe_text *to, const char *name, double value)
 {
-    return (double *)((char *)optimizer + setting->offset);
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.15g", value);
+    if (strtod(digits, NULL) != value)
+        snprintf(digits, sizeof digits, "%.17g", value);
+    skv__append(to->text, sizeof to->text, ", %s %s", name, digits);
 }
 
-static bool is_known_kind(skv_optimizer_kind kind)
+static void append_optimizer(struct skv__recipe_text *to, skv_optimizer optimizer)
 {
-    return (size_t)kind < SKV__COUNT(optimizer_names) && optimizer_names[kind];
+    skv__append(to->text, sizeof to->text, "%s (%s", skv__optimizer_name(optimizer.kind),
+                optimizer.flags & SKV_OPTIMIZER_NOT_LAZY ? "not lazy" : "lazy");
+    for (uint32_t flag = SKV_OPTIMIZER_NOT_LAZY << 1; skv__flag_name(flag); flag <<= 1)
+        if (optimizer.flags & flag)
+            skv__append(to->text, sizeof to->text, ", %s", skv__flag_name(flag));
+    for (size_t i = 0; skv__setting_name(i); i++)
+        if (skv__kind_has_setting(optimizer.kind, i))
+            append_number(to, skv__setting_name(i), *skv__setting_in(&optimizer, i));
+    skv__append(to->text, sizeof to->text, ")");
 }
 
 struct skv__recipe_text skv__recipe_text(const struct skv__recipe *recipe)
 {
     struct skv__recipe_text result = {""};
-    char *text = result.text;
-    skv_optimizer optimizer = recipe->optimizer;
-    if (recipe->kind == SKV__OPTIMIZER && is_known_kind(optimizer.kind)) {
-        skv__append(text, sizeof result.text, "%s (%s", optimizer_names[optimizer.kind],
-                    optimizer.flags & SKV_OPTIMIZER_NOT_LAZY ? "not lazy" : "lazy");
-        for (size_t i = 0; i < SKV__COUNT(settings); i++)
-            if (settings[i].kinds & 1u << optimizer.kind)
-                skv__append(text, sizeof result.text, ", %s %.15g", settings[i].name,
-                            *field_of(&optimizer, &settings[i]));
-        skv__append(text, sizeof result.text, ")");
-    } else {
-        skv__append(text, sizeof result.text, "%s",
+    if (recipe->kind == SKV__OPTIMIZER && skv__optimizer_name(recipe->optimizer.kind))
+        append_optimizer(&result, recipe->optimizer);
+    else
+        skv__append(result.text, sizeof result.text, "%s",
                     recipe->kind == SKV__UPDATER ? "an updater" : "no optimizer");
-    }
-    skv__append(text, sizeof result.text, " after %u rules for the store and %u for the key",
+    if (recipe->conditioning.divisor != 0)
+        append_number(&result, "the mean of", recipe->conditioning.divisor);
+    if (recipe->conditioning.scale != 0)
+        append_number(&result, "scaled by", recipe->conditioning.scale);
+    if (recipe->conditioning.limit != 0)
+        append_number(&result, "clip_value", recipe->conditioning.limit);
+    skv__append(result.text, sizeof result.text, " after %u rules for the store and %u for the key",
                 (unsigned)recipe->installation, (unsigned)(recipe->installation >> 32));
     return result;
-}
-
-/* What the value must be, if it is not. */
-static const char *demand_on(const struct setting *setting, skv_optimizer_kind kind, double value)
-{
-    if (!(setting->kinds & 1u << kind))
-        return value == 0 ? NULL : "0 for this kind of optimizer";
-    if (setting->range == FRACTION)
-        return value >= 0 && value < 1 ? NULL : "at least 0 and below 1";
-    if (setting->range == POSITIVE)
-        return isfinite(value) && value >= FLT_MIN ? NULL : "finite and above 0, also in float32";
-    return isfinite(value) && value >= 0 ? NULL : "finite and not negative";
-}
-
-static skv_status check_optimizer(const char *call, skv_optimizer *optimizer)
-{
-    if (!is_known_kind(optimizer->kind))
-        return SKV__FAIL(SKV_ERR_INVALID, "%s: %d is not a kind of optimizer", call,
-                         (int)optimizer->kind);
-    if (optimizer->flags & ~SKV_OPTIMIZER_NOT_LAZY)
-        return SKV__FAIL(SKV_ERR_INVALID, "%s: the optimizer has unknown flags (%#x)", call,
-                         (unsigned)optimizer->flags);
-    for (size_t i = 0; i < SKV__COUNT(settings); i++) {
-        double *value = field_of(optimizer, &settings[i]);
-        const char *demand = demand_on(&settings[i], optimizer->kind, *value);
-        if (demand)
-            return SKV__FAIL(SKV_ERR_INVALID, "%s: %s is %g; it must be %s", call, settings[i].name,
-                             *value, demand);
-        *value = fabs(*value); /* ranks compare bytes, in which -0 is not 0 */
-    }
-    if (optimizer->gradient_scale == 0)
-        optimizer->gradient_scale = 1;
-    return SKV_OK;
 }
 
 skv_status skv__optimizer_rule(const char *call, const skv_optimizer *given, struct skv__rule *rule)
@@ -146,13 +98,22 @@ skv_status skv__optimizer_rule(const char *call, const skv_optimizer *given, str
         return SKV_OK;
     skv_optimizer *optimizer = &rule->recipe.optimizer;
     skv_status status = skv__sized_read(call, given, optimizer, sizeof *optimizer);
-    return status == SKV_OK ? check_optimizer(call, optimizer) : status;
+    return status == SKV_OK ? skv__optimizer_check(call, optimizer) : status;
 }
 
 static struct skv__rule updater_rule(skv_updater updater, void *user)
 {
     return (struct skv__rule){
         .recipe.kind = updater ? SKV__UPDATER : SKV__REPLACE, .updater = updater, .user = user};
+}
+
+skv_status skv__rule_require(const char *call, const skv_store *store, const struct skv__rule *rule)
+{
+    if (rule->recipe.kind == SKV__REPLACE)
+        return SKV_OK;
+    return skv__require(call, store,
+                        rule->recipe.kind == SKV__OPTIMIZER ? SKV__CAN_OPTIMIZE
+                                                            : SKV__CAN_RUN_UPDATERS);
 }
 
 skv_status skv__key_install(const char *call, struct skv__key *key, const struct skv__rule *rule,
@@ -174,11 +135,12 @@ static skv_status install(const char *call, skv_store *store, const skv_key *nam
     skv_status status = skv__lock_target(call, store, name, &key);
     if (status != SKV_OK)
         return status;
-    if (!key) {
+    status = skv__rule_require(call, store, &rule);
+    if (status == SKV_OK && key) {
+        status = skv__key_install(call, key, &rule, has_rule);
+    } else if (status == SKV_OK) {
         store->rule = rule;
         store->installations++;
-    } else {
-        status = skv__key_install(call, key, &rule, has_rule);
     }
     skv__store_unlock(store);
     return status;
@@ -213,8 +175,29 @@ static skv_status adjust(const char *call, skv_store *store, const skv_key *name
     if (status == SKV_OK && rule.recipe.optimizer.kind != current->recipe.optimizer.kind)
         status = SKV__FAIL(SKV_ERR_INVALID,
                            "%s: the optimizer is of another kind than the installed one", call);
+    if (status == SKV_OK && key)
+        status = check_rule(call, &rule, key);
     if (status == SKV_OK)
         *current = rule;
+    skv__store_unlock(store);
+    return status;
+}
+
+static skv_status get_optimizer(const char *call, skv_store *store, const skv_key *name,
+                                skv_optimizer *optimizer)
+{
+    if (!optimizer)
+        return SKV__NULL_ARGUMENT(call, "optimizer");
+    struct skv__key *key;
+    skv_status status = skv__lock_target(call, store, name, &key);
+    if (status != SKV_OK)
+        return status;
+    const struct skv__rule *rule = key && key->has_own_rule ? &key->own_rule : &store->rule;
+    if (rule->recipe.kind == SKV__OPTIMIZER)
+        status = skv__sized_write(call, optimizer, &rule->recipe.optimizer, sizeof *optimizer);
+    else
+        status = SKV__FAIL(SKV_ERR_STATE, "%s: %s has no optimizer", call,
+                           key ? skv__key_text(key->name).text : "the store");
     skv__store_unlock(store);
     return status;
 }
@@ -260,4 +243,19 @@ skv_status skv_key_set_hyperparameters(skv_store *store, skv_key key,
 skv_status skv_store_set_learning_rate(skv_store *store, double learning_rate)
 {
     return adjust(__func__, store, NULL, NULL, learning_rate);
+}
+
+skv_status skv_key_set_learning_rate(skv_store *store, skv_key key, double learning_rate)
+{
+    return adjust(__func__, store, &key, NULL, learning_rate);
+}
+
+skv_status skv_store_get_optimizer(skv_store *store, skv_optimizer *optimizer)
+{
+    return get_optimizer(__func__, store, NULL, optimizer);
+}
+
+skv_status skv_key_get_optimizer(skv_store *store, skv_key key, skv_optimizer *optimizer)
+{
+    return get_optimizer(__func__, store, &key, optimizer);
 }

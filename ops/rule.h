@@ -3,6 +3,7 @@
 #define SKV_OPS_RULE_H
 
 #include "ops/kernels/kernels.h"
+#include "ops/optimizer.h"
 
 #include <starkv/store.h>
 
@@ -33,6 +34,10 @@ struct skv__rule {
 skv_status skv__optimizer_rule(const char *call, const skv_optimizer *given,
                                struct skv__rule *rule);
 
+/* Refuses a rule of a kind that the store cannot run. */
+skv_status skv__rule_require(const char *call, const skv_store *store,
+                             const struct skv__rule *rule);
+
 /* Without `has_rule`, the key returns to the store's rule. Needs submit_lock. */
 skv_status skv__key_install(const char *call, struct skv__key *key, const struct skv__rule *rule,
                             bool has_rule);
@@ -44,7 +49,7 @@ struct skv__rule skv__rule_for(const skv_store *store, const struct skv__key *ke
 skv_status skv__push_check(const char *call, const skv_store *store, const struct skv__key *key);
 
 struct skv__recipe_text {
-    char text[400];
+    char text[600];
 };
 
 struct skv__recipe_text skv__recipe_text(const struct skv__recipe *recipe);

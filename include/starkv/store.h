@@ -214,6 +214,11 @@ SKV_API skv_status skv_store_set_optimizer(skv_store *store, const skv_optimizer
 SKV_API skv_status skv_store_set_hyperparameters(skv_store *store, const skv_optimizer *optimizer);
 SKV_API skv_status skv_store_set_learning_rate(skv_store *store, double learning_rate);
 
+/* The optimizer in force, which for a key is its own or else the store's. Set `optimizer->size`
+ * first. SKV_ERR_STATE if the rule is not an optimizer. */
+SKV_API skv_status skv_store_get_optimizer(skv_store *store, skv_optimizer *optimizer);
+SKV_API skv_status skv_key_get_optimizer(skv_store *store, skv_key key, skv_optimizer *optimizer);
+
 /* One slice of one round. Later releases may add fields.
  *
  * If the key or all the values are row-sparse, `row_ids` is not null, and the two arrays hold only
@@ -246,6 +251,7 @@ SKV_API skv_status skv_key_set_optimizer(skv_store *store, skv_key key,
                                          const skv_optimizer *optimizer);
 SKV_API skv_status skv_key_set_hyperparameters(skv_store *store, skv_key key,
                                                const skv_optimizer *optimizer);
+SKV_API skv_status skv_key_set_learning_rate(skv_store *store, skv_key key, double learning_rate);
 SKV_API skv_status skv_key_set_updater(skv_store *store, skv_key key, skv_updater updater,
                                        void *user);
 

@@ -19,6 +19,25 @@ const void *skv__bring_to_host(const void *data, size_t bytes)
     return skv__work_wait() ? copy : NULL;
 }
 
+void *skv__room_for(struct skv__device *place, void *result, size_t bytes)
+{
+    return bytes == 0 || skv__device_of(result) == place ? result : skv__work_scratch(place, bytes);
+}
+
+void skv__copy_back(void *to, const void *from, size_t bytes)
+{
+    if (to != from)
+        skv__work_copy(to, from, bytes);
+}
+
+/* For an array that a pass writes, and that only an optimizer reads first. */
+static void *weights_at(struct skv__device *place, const struct skv__pass *pass, void *array,
+                        size_t bytes)
+{
+    return pass->optimizer ? (void *)skv__bring(place, array, bytes)
+                           : skv__room_for(place, array, bytes);
+}
+
 static void run_at(struct skv__device *place, const struct skv__pass *pass)
 {
     if (place)
@@ -71,12 +90,6 @@ static void gather_terms(struct terms *terms, struct skv__device *place,
     }
 }
 
-static void copy_back(void *to, const void *from, size_t bytes)
-{
-    if (to != from)
-        skv__work_copy(to, from, bytes);
-}
-
 /* Gives the value's new contents at the place. Writes the first `*copied` of the copies that are
  * there too. */
 static struct skv__source compute_at(struct skv__device *place, const struct skv__pass *pass,
@@ -97,18 +110,18 @@ static struct skv__source compute_at(struct skv__device *place, const struct skv
     size_t value_bytes = pass->count * skv__dtype_size(pass->value.dtype);
     size_t state_bytes = pass->count * skv__dtype_size(skv__sum_type(pass->value.dtype));
     int state_arrays = skv__state_arrays(pass->optimizer);
-    if (pass->optimizer)
-        local.value.data = (void *)skv__bring(place, pass->value.data, value_bytes);
-    else if (skv__device_of(pass->value.data) != place)
-        local.value.data = skv__work_scratch(place, value_bytes);
+    local.value.data = weights_at(place, pass, pass->value.data, value_bytes);
+    if (pass->remainder)
+        local.remainder = weights_at(place, pass, pass->remainder, state_bytes);
     for (int i = 0; i < state_arrays; i++)
         local.state[i] = (void *)skv__bring(place, pass->state[i], state_bytes);
 
     run_at(place, &local);
 
-    copy_back(pass->value.data, local.value.data, value_bytes);
+    skv__copy_back(pass->value.data, local.value.data, value_bytes);
     for (int i = 0; i < state_arrays; i++)
-        copy_back(pass->state[i], local.state[i], state_bytes);
+        skv__copy_back(pass->state[i], local.state[i], state_bytes);
+    skv__copy_back(pass->remainder, local.remainder, state_bytes);
     *copied = local.copy_count;
     return skv__as_source(local.value);
 }
@@ -118,7 +131,7 @@ void skv__transfer(struct skv__target target, struct skv__source source, size_t 
     if (skv__device_count() == 0) {
         skv__convert(target, source, count);
     } else if (count > 0 && target.dtype == source.dtype) {
-        copy_back(target.data, source.data, count * skv__dtype_size(target.dtype));
+        skv__copy_back(target.data, source.data, count * skv__dtype_size(target.dtype));
     } else if (count > 0) {
         struct skv__device *from = skv__if_it_computes(skv__device_of(source.data));
         struct skv__device *to = skv__if_it_computes(skv__device_of(target.data));
@@ -141,7 +154,7 @@ void skv__compute(const struct skv__pass *pass)
     struct skv__source value = skv__as_source(pass->value);
     size_t copied = 0;
     /* A plain copy has no reason to pass through a third place. */
-    if (pass->source_count == 1 && !pass->optimizer && skv__device_of(value.data) != place)
+    if (skv__only_converts(pass) && skv__device_of(value.data) != place)
         skv__transfer(pass->value, pass->sources[0], pass->count);
     else
         value = compute_at(place, pass, &copied);

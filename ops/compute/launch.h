@@ -7,4 +7,9 @@
 void skv__launch_pass(struct skv__device *device, const struct skv__pass *pass);
 void skv__launch_rows(struct skv__device *device, const struct skv__row_pass *pass);
 
+/* Where a kernel at the place is to write `result`: that itself if it is there, or else scratch.
+ * The second then delivers it. */
+void *skv__room_for(struct skv__device *place, void *result, size_t bytes);
+void skv__copy_back(void *to, const void *from, size_t bytes);
+
 #endif

@@ -11,6 +11,10 @@ typedef float skv__real;
 typedef __m256 skv__lanes;
 #define SKV__FORMULA SKV__AVX2 static inline
 #define SKV__SQUARE_ROOT _mm256_sqrt_ps
+#define SKV__CHOOSE(condition, yes, no) _mm256_blendv_ps(no, yes, (__m256)(condition))
+#define SKV__LANE_BITS(condition)                                                                  \
+    ((uint32_t)_mm256_movemask_ps(                                                                 \
+        _mm256_permutevar8x32_ps((__m256)(condition), _mm256_set_epi32(0, 1, 2, 3, 4, 5, 6, 7))))
 #include "ops/kernels/loops.h"
 
 static bool is_supported(void)
@@ -124,6 +128,20 @@ SKV__AVX2 static void float32_to_float64(void *target, const void *source, size_
         _mm256_storeu_pd(to + i, _mm256_cvtps_pd(_mm_loadu_ps(from + i)));
 }
 
+SKV__AVX2 static void decode(int bits, const float *meanings, const uint8_t *codes, float *values,
+                             size_t count)
+{
+    const __m256 table = _mm256_set_m128(_mm_setzero_ps(), _mm_loadu_ps(meanings));
+    const __m256i shifts =
+        _mm256_mullo_epi32(_mm256_set_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(bits));
+    const __m256i mask = _mm256_set1_epi32((1 << bits) - 1);
+    for (size_t i = 0; i < count; i += 8) {
+        __m256i all = _mm256_set1_epi32((int)eight_codes(bits, codes, i));
+        __m256i each = _mm256_and_si256(_mm256_srlv_epi32(all, shifts), mask);
+        _mm256_storeu_ps(values + i, _mm256_permutevar8x32_ps(table, each));
+    }
+}
+
 const struct skv__kernel_set skv__avx2_kernels = {
     .name = "avx2",
     .is_supported = is_supported,
@@ -139,6 +157,11 @@ const struct skv__kernel_set skv__avx2_kernels = {
     .from_float32[SKV_FLOAT16] = float32_to_float16,
     .from_float32[SKV_BFLOAT16] = float32_to_bfloat16,
     .from_float32[SKV_FLOAT64] = float32_to_float64,
+    .join_masters = join_masters,
+    .split_masters = split_masters,
+    .add_squares = skv__avx2_add_squares,
+    .encode = encode_arrays,
+    .decode = decode,
 };
 
 #endif

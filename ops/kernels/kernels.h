@@ -6,7 +6,7 @@
 #include <starkv/base.h>
 #include <starkv/optimizer.h>
 
-#define SKV__MAX_STATE_ARRAYS 2
+#define SKV__MAX_STATE_ARRAYS 3
 
 struct skv__source {
     const void *data;
@@ -49,10 +49,27 @@ struct skv__pass {
     float *remainder;
 };
 
+/* It has no optimizer, and no conditioning that applies. */
+static inline bool skv__only_sums(const struct skv__pass *pass)
+{
+    const struct skv__conditioning *conditioning = &pass->conditioning;
+    if (pass->value.dtype == SKV_INT32 || pass->value.dtype == SKV_INT64)
+        return true;
+    return !pass->optimizer && conditioning->divisor == 0 && conditioning->scale == 0 &&
+           conditioning->limit == 0;
+}
+
+/* Such a pass skips the sum type, which keeps even the bits of a signalling NaN, and its source may
+ * have any type. */
+static inline bool skv__only_converts(const struct skv__pass *pass)
+{
+    return pass->source_count == 1 && !pass->remainder && skv__only_sums(pass);
+}
+
 /* 1-bit and 2-bit codes, as starkv/gradient.h defines them. The first element is in the top bits of
  * the first byte: 11 for +threshold, 10 for -threshold and 00 for 0; or 1 for +1 and 0 for -1.
- * Zeros fill the last 32-bit word. One more word follows, which is not 0 if an element was not
- * finite. */
+ * Zeros fill the last 32-bit word. One more word follows, which is 1 if an element was not
+ * finite, and otherwise 0. Such an element has the code 0, and all then decode as NaN. */
 struct skv__coding {
     int bits;
     float threshold;

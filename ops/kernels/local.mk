@@ -1,6 +1,7 @@
 libcore_la_SOURCES += \
 	ops/kernels/avx2.c \
 	ops/kernels/avx2_float64.c \
+	ops/kernels/codes.c \
 	ops/kernels/convert.c \
 	ops/kernels/dispatch.c \
 	ops/kernels/element.h \
@@ -13,7 +14,9 @@ libcore_la_SOURCES += \
 	ops/kernels/reference.c \
 	ops/kernels/reference_float64.c \
 	ops/kernels/set.h \
-	ops/kernels/settings.h
+	ops/kernels/settings.c \
+	ops/kernels/settings.h \
+	ops/kernels/squares.c
 libcore_la_LIBADD += -lm
 
 # In the order in which they make up the OpenCL program.

@@ -10,6 +10,8 @@ typedef float skv__real;
 typedef float32x4_t skv__lanes;
 #define SKV__FORMULA static inline
 #define SKV__SQUARE_ROOT vsqrtq_f32
+#define SKV__CHOOSE(condition, yes, no) vbslq_f32((uint32x4_t)(condition), yes, no)
+#define SKV__LANE_BITS(condition) vaddvq_u32((uint32x4_t)(condition) & (uint32x4_t){8, 4, 2, 1})
 #include "ops/kernels/loops.h"
 
 static void add_int32(void *sum, const void *left, const void *right, size_t count)
@@ -89,6 +91,20 @@ static void float32_to_float64(void *target, const void *source, size_t count)
         vst1q_f64(to + i, vcvt_f64_f32(vld1_f32(from + i)));
 }
 
+static void decode(int bits, const float *meanings, const uint8_t *codes, float *values,
+                   size_t count)
+{
+    const uint8x16_t table = vreinterpretq_u8_f32(vld1q_f32(meanings));
+    const int32x4_t shifts = vmulq_n_s32((int32x4_t){-3, -2, -1, 0}, bits);
+    const uint32x4_t mask = vdupq_n_u32((1U << bits) - 1);
+    for (size_t i = 0; i < count; i += 4) {
+        uint32_t four = eight_codes(bits, codes, i - i % 8) >> (i % 8 == 0 ? 4 * bits : 0);
+        uint32x4_t each = vandq_u32(vshlq_u32(vdupq_n_u32(four), shifts), mask);
+        uint32x4_t bytes = vmlaq_n_u32(vdupq_n_u32(0x03020100), each, 0x04040404);
+        vst1q_f32(values + i, vreinterpretq_f32_u8(vqtbl1q_u8(table, vreinterpretq_u8_u32(bytes))));
+    }
+}
+
 const struct skv__kernel_set skv__neon_kernels = {
     .name = "neon",
     .add[SKV_FLOAT32] = add_arrays,
@@ -103,6 +119,11 @@ const struct skv__kernel_set skv__neon_kernels = {
     .from_float32[SKV_FLOAT16] = float32_to_float16,
     .from_float32[SKV_BFLOAT16] = float32_to_bfloat16,
     .from_float32[SKV_FLOAT64] = float32_to_float64,
+    .join_masters = join_masters,
+    .split_masters = split_masters,
+    .add_squares = skv__neon_add_squares,
+    .encode = encode_arrays,
+    .decode = decode,
 };
 
 #endif

@@ -2,7 +2,6 @@
  * Within a block every source is read before `value` is written, which is what allows aliases. */
 #include "ops/kernels/set.h"
 
-#include <math.h>
 #include <string.h>
 
 /* The elements in hand, and the kernels for them. */
@@ -66,36 +65,6 @@ static const void *sum_sources(const struct skv__pass *pass, struct span span, v
     return sum;
 }
 
-struct skv__update_settings skv__update_settings_of(const struct skv__pass *pass)
-{
-    static const enum skv__formula formulas[] = {[SKV_OPTIMIZER_SGD] = SKV__SGD_FORMULA,
-                                                 [SKV_OPTIMIZER_ADAM] = SKV__ADAM_FORMULA,
-                                                 [SKV_OPTIMIZER_ADAGRAD] = SKV__ADAGRAD_FORMULA};
-    const skv_optimizer *optimizer = pass->optimizer;
-
-    if (!optimizer)
-        return (struct skv__update_settings){0};
-    struct skv__update_settings settings = {
-        .formula = formulas[optimizer->kind],
-        .state_arrays = skv__state_arrays(optimizer),
-        .gradient_scale = optimizer->gradient_scale == 0 ? 1 : optimizer->gradient_scale,
-        .weight_decay = optimizer->weight_decay,
-        .learning_rate = optimizer->learning_rate,
-        .momentum = optimizer->momentum,
-        .beta1 = optimizer->beta1,
-        .one_minus_beta1 = 1 - optimizer->beta1,
-        .beta2 = optimizer->beta2,
-        .one_minus_beta2 = 1 - optimizer->beta2,
-        .epsilon = optimizer->epsilon,
-    };
-    if (optimizer->kind == SKV_OPTIMIZER_ADAM) {
-        settings.step_size =
-            optimizer->learning_rate / (1 - pow(optimizer->beta1, (double)pass->step));
-        settings.root_correction = sqrt(1 - pow(optimizer->beta2, (double)pass->step));
-    }
-    return settings;
-}
-
 static void update_weights(const struct skv__pass *pass,
                            const struct skv__update_settings *settings, struct span span,
                            struct skv__target weights, const void *gradients)
@@ -120,21 +89,30 @@ static void compute_value(const struct skv__pass *pass, const struct skv__update
     skv_dtype sum_type = skv__sum_type(value.dtype);
     bool is_narrow = value.dtype != sum_type;
     struct skv__target wide = {is_narrow ? (void *)&scratch : value.data, sum_type};
+    float *remainders = is_narrow && pass->remainder ? pass->remainder + span.first : NULL;
 
-    if (pass->optimizer) {
-        const void *gradients = sum_sources(pass, span, &partial, &partial, &scratch);
-        skv__convert_block(span.set, wide, as_source(value), span.count);
-        update_weights(pass, settings, span, wide, gradients);
+    if (settings->formula == SKV__NO_FORMULA) {
+        const void *sum = sum_sources(pass, span, wide.data, &partial, &scratch);
+        skv__convert_block(span.set, wide, (struct skv__source){sum, sum_type}, span.count);
     } else {
-        sum_sources(pass, span, wide.data, &partial, &scratch);
+        const void *gradients = sum_sources(pass, span, &partial, &partial, &scratch);
+        if (pass->optimizer)
+            skv__convert_block(span.set, wide, as_source(value), span.count);
+        if (pass->optimizer && remainders)
+            span.set->join_masters(wide.data, wide.data, remainders, span.count);
+        update_weights(pass, settings, span, wide, gradients);
     }
     skv__convert_block(span.set, value, as_source(wide), span.count);
+    if (remainders) {
+        span.set->to_float32[value.dtype](&partial, value.data, span.count);
+        span.set->split_masters(remainders, wide.data, &partial, span.count);
+    }
 }
 
 /* Nothing to convert, update or copy. */
 static bool is_plain_sum(const struct skv__pass *pass)
 {
-    if (pass->optimizer || pass->copy_count > 0 || pass->source_count == 1)
+    if (!skv__only_sums(pass) || pass->copy_count > 0 || pass->source_count == 1)
         return false;
     for (size_t i = 0; i < pass->source_count; i++) {
         if (pass->sources[i].dtype != pass->value.dtype)
@@ -168,8 +146,7 @@ static void run_plain_sum(const struct skv__pass *pass)
 
 void skv__run_pass(const struct skv__pass *pass)
 {
-    /* A lone source skips the sum type, which keeps even the bits of a signalling NaN. */
-    bool is_copy = pass->source_count == 1 && !pass->optimizer;
+    bool is_copy = skv__only_converts(pass);
 
     if (is_copy && pass->copy_count == 0) {
         skv__convert(pass->value, pass->sources[0], pass->count);
@@ -216,19 +193,4 @@ void skv__convert(struct skv__target target, struct skv__source source, size_t c
         skv__convert_block(span.set, target_in(span, target), source_in(span, source), span.count);
         done += span.count;
     }
-}
-
-int skv__state_arrays(const skv_optimizer *optimizer)
-{
-    if (!optimizer)
-        return 0;
-    switch (optimizer->kind) {
-    case SKV_OPTIMIZER_SGD:
-        return optimizer->momentum != 0 ? 1 : 0;
-    case SKV_OPTIMIZER_ADAM:
-        return 2;
-    case SKV_OPTIMIZER_ADAGRAD:
-        return 1;
-    }
-    return 0;
 }

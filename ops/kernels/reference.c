@@ -8,6 +8,7 @@ typedef float skv__real;
 typedef float skv__lanes;
 #define SKV__FORMULA static inline
 #define SKV__SQUARE_ROOT sqrtf
+#define SKV__LANE_BITS(condition) ((uint32_t)(condition))
 #include "ops/kernels/loops.h"
 
 /* Integers are added as unsigned, which wraps around. */
@@ -77,6 +78,15 @@ static void float32_to_float64(void *target, const void *source, size_t count)
         to[i] = from[i];
 }
 
+static void decode(int bits, const float *meanings, const uint8_t *codes, float *values,
+                   size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        size_t bit = i * (size_t)bits;
+        values[i] = meanings[codes[bit / 8] >> (8 - bits - (int)(bit % 8)) & ((1 << bits) - 1)];
+    }
+}
+
 const struct skv__kernel_set skv__reference_kernels = {
     .name = "reference",
     .add[SKV_FLOAT32] = add_arrays,
@@ -91,4 +101,9 @@ const struct skv__kernel_set skv__reference_kernels = {
     .from_float32[SKV_FLOAT16] = float32_to_float16,
     .from_float32[SKV_BFLOAT16] = float32_to_bfloat16,
     .from_float32[SKV_FLOAT64] = float32_to_float64,
+    .join_masters = join_masters,
+    .split_masters = split_masters,
+    .add_squares = skv__reference_add_squares,
+    .encode = encode_arrays,
+    .decode = decode,
 };

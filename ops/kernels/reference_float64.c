@@ -17,3 +17,8 @@ void skv__reference_update_float64(const struct skv__update *update)
 {
     update_arrays(update);
 }
+
+void skv__reference_add_squares(void *sums, const void *rows, size_t count)
+{
+    add_squares(sums, rows, count);
+}

@@ -43,6 +43,9 @@ typedef void skv__add_kernel(void *sum, const void *left, const void *right, siz
 typedef void skv__update_kernel(const struct skv__update *update);
 typedef void skv__convert_kernel(void *target, const void *source, size_t count);
 
+/* Adds the squares of whole rows of float64 to one row. */
+typedef void skv__squares_kernel(void *sums, const void *rows, size_t count);
+
 /* The arrays are indexed by element type. */
 struct skv__kernel_set {
     const char *name;
@@ -51,22 +54,35 @@ struct skv__kernel_set {
     skv__update_kernel *update[SKV__DTYPE_LIMIT];        /* the floating sum types */
     skv__convert_kernel *to_float32[SKV__DTYPE_LIMIT];   /* the other floating types */
     skv__convert_kernel *from_float32[SKV__DTYPE_LIMIT]; /* the other floating types */
+    /* skv__master_of() and skv__remainder_of() on float32, with the aliases of an addition. */
+    skv__add_kernel *join_masters;
+    skv__add_kernel *split_masters;
+    skv__squares_kernel *add_squares;
+    /* Even the reference takes multiples of 8 only. False if an element was not finite. */
+    bool (*encode)(struct skv__coding coding, const float *gradients, float *residuals,
+                   uint8_t *codes, size_t count);
+    /* `meanings` has four entries, by code. */
+    void (*decode)(int bits, const float *meanings, const uint8_t *codes, float *values,
+                   size_t count);
 };
 
 extern const struct skv__kernel_set skv__reference_kernels;
 skv__add_kernel skv__reference_add_float64;
 skv__update_kernel skv__reference_update_float64;
+skv__squares_kernel skv__reference_add_squares;
 
 #ifdef SKV__HAVE_AVX2
 extern const struct skv__kernel_set skv__avx2_kernels;
 SKV__AVX2 skv__add_kernel skv__avx2_add_float64;
 SKV__AVX2 skv__update_kernel skv__avx2_update_float64;
+SKV__AVX2 skv__squares_kernel skv__avx2_add_squares;
 #endif
 
 #ifdef SKV__HAVE_NEON
 extern const struct skv__kernel_set skv__neon_kernels;
 skv__add_kernel skv__neon_add_float64;
 skv__update_kernel skv__neon_update_float64;
+skv__squares_kernel skv__neon_add_squares;
 #endif
 
 const struct skv__kernel_set *skv__active_kernels(void);

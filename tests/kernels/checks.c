@@ -626,11 +626,11 @@ static void check_pass(const struct skv__pass *pass)
 
     skv__run_pass(pass);
     for (size_t i = 0; i < pass->count; i++) {
-        long double state[SKV__MAX_STATE_ARRAYS] = {0};
-        expect_element("value", pass->value, i, model_pass(&before, i, state));
+        struct model_element expected = model_pass(&before, i);
+        expect_element("value", pass->value, i, expected.value);
         for (int which = 0; which < SKV__MAX_STATE_ARRAYS && pass->state[which]; which++)
             expect_element("state", (struct skv__target){pass->state[which], sum_type}, i,
-                           state[which]);
+                           expected.state[which]);
     }
     for (size_t i = 0; i < pass->copy_count; i++)
         expect_converted(pass->copies[i], as_source(pass->value), pass->count);

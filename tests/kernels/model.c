@@ -121,22 +121,35 @@ static long double square_root(skv_dtype dtype, long double value)
     return dtype == SKV_FLOAT64 ? sqrt((double)value) : sqrtf((float)value);
 }
 
-/* Each of these three advances `state`, and returns what the weight loses. */
+/* Each of these advances `state`, and returns what the weight loses. */
 static long double sgd_descent(skv_dtype wide, const skv_optimizer *sgd, long double gradient,
                                long double *state)
 {
+    long double direction = gradient;
     if (sgd->momentum != 0)
-        gradient = state[0] = add(wide, multiply(wide, sgd->momentum, state[0]), gradient);
-    return multiply(wide, sgd->learning_rate, gradient);
+        direction = state[0] = add(wide, multiply(wide, sgd->momentum, state[0]), gradient);
+    if (sgd->flags & SKV_OPTIMIZER_NESTEROV)
+        direction = add(wide, gradient, multiply(wide, sgd->momentum, state[0]));
+    return multiply(wide, sgd->learning_rate, direction);
+}
+
+static long double mean_with(skv_dtype wide, double decay, long double mean, long double gradient)
+{
+    return add(wide, multiply(wide, decay, mean), multiply(wide, 1 - decay, gradient));
+}
+
+static long double mean_square_with(skv_dtype wide, double decay, long double mean,
+                                    long double gradient)
+{
+    return add(wide, multiply(wide, decay, mean),
+               multiply(wide, multiply(wide, 1 - decay, gradient), gradient));
 }
 
 static long double adam_descent(skv_dtype wide, const skv_optimizer *adam, double step,
                                 long double gradient, long double *state)
 {
-    state[0] =
-        add(wide, multiply(wide, adam->beta1, state[0]), multiply(wide, 1 - adam->beta1, gradient));
-    state[1] = add(wide, multiply(wide, adam->beta2, state[1]),
-                   multiply(wide, multiply(wide, 1 - adam->beta2, gradient), gradient));
+    state[0] = mean_with(wide, adam->beta1, state[0], gradient);
+    state[1] = mean_square_with(wide, adam->beta2, state[1], gradient);
 
     double step_size = adam->learning_rate / (1 - pow(adam->beta1, step));
     long double root = divide(wide, square_root(wide, state[1]), sqrt(1 - pow(adam->beta2, step)));
@@ -151,42 +164,93 @@ static long double adagrad_descent(skv_dtype wide, const skv_optimizer *adagrad,
                   add(wide, square_root(wide, state[0]), adagrad->epsilon));
 }
 
-long double model_pass(const struct skv__pass *pass, size_t index,
-                       long double state[SKV__MAX_STATE_ARRAYS])
+static long double rmsprop_descent(skv_dtype wide, const skv_optimizer *rmsprop,
+                                   long double gradient, long double *state)
+{
+    long double variance = state[0] = mean_square_with(wide, rmsprop->alpha, state[0], gradient);
+    if (rmsprop->flags & SKV_OPTIMIZER_CENTERED) {
+        state[2] = mean_with(wide, rmsprop->alpha, state[2], gradient);
+        variance = add(wide, variance, -multiply(wide, state[2], state[2]));
+    }
+    long double root = add(wide, square_root(wide, variance), rmsprop->epsilon);
+    return sgd_descent(wide, rmsprop, divide(wide, gradient, root), &state[1]);
+}
+
+static long double ftrl_weight(skv_dtype wide, const skv_optimizer *ftrl, long double weight,
+                               long double gradient, long double *state)
+{
+    long double before = square_root(wide, state[1]);
+    state[1] = add(wide, state[1], multiply(wide, gradient, gradient));
+    long double after = square_root(wide, state[1]);
+    long double pull =
+        divide(wide, multiply(wide, add(wide, after, -before), weight), ftrl->learning_rate);
+    long double z = state[0] = add(wide, state[0], add(wide, gradient, -pull));
+    if (fabsl(z) <= round_to(wide, ftrl->l1))
+        return 0;
+    long double divisor = add(wide, divide(wide, add(wide, ftrl->beta, after), ftrl->learning_rate),
+                              ftrl->weight_decay);
+    return divide(wide, copysignl(add(wide, fabsl(z), -ftrl->l1), -z), divisor);
+}
+
+static long double new_weight(skv_dtype wide, const struct skv__pass *pass, long double weight,
+                              long double gradient, long double *state)
+{
+    const skv_optimizer *optimizer = pass->optimizer;
+    if (optimizer->kind == SKV_OPTIMIZER_FTRL)
+        return ftrl_weight(wide, optimizer, weight, gradient, state);
+    if (optimizer->kind == SKV_OPTIMIZER_ADAMW)
+        weight = multiply(wide, weight, 1 - optimizer->learning_rate * optimizer->weight_decay);
+    else if (round_to(wide, optimizer->weight_decay) != 0)
+        gradient = add(wide, gradient, multiply(wide, optimizer->weight_decay, weight));
+
+    long double descent;
+    if (optimizer->kind == SKV_OPTIMIZER_SGD)
+        descent = sgd_descent(wide, optimizer, gradient, state);
+    else if (optimizer->kind == SKV_OPTIMIZER_ADAGRAD)
+        descent = adagrad_descent(wide, optimizer, gradient, state);
+    else if (optimizer->kind == SKV_OPTIMIZER_RMSPROP)
+        descent = rmsprop_descent(wide, optimizer, gradient, state);
+    else
+        descent = adam_descent(wide, optimizer, (double)pass->step, gradient, state);
+    return add(wide, weight, -descent);
+}
+
+static long double conditioned(skv_dtype wide, const struct skv__pass *pass, long double sum)
+{
+    const struct skv__conditioning *conditioning = &pass->conditioning;
+    double scale = conditioning->scale != 0 ? conditioning->scale : 1;
+    if (pass->optimizer && pass->optimizer->gradient_scale != 0)
+        scale *= pass->optimizer->gradient_scale;
+    if (conditioning->divisor != 0)
+        sum = divide(wide, sum, conditioning->divisor);
+    sum = multiply(wide, scale, sum);
+    long double limit = round_to(wide, conditioning->limit);
+    return conditioning->limit != 0 && fabsl(sum) > limit ? copysignl(limit, sum) : sum;
+}
+
+struct model_element model_pass(const struct skv__pass *pass, size_t index)
 {
     skv_dtype dtype = pass->value.dtype;
     skv_dtype wide = skv_dtype_size(dtype) == 2 ? SKV_FLOAT32 : dtype;
     const struct skv__source *sources = pass->sources;
-    const skv_optimizer *optimizer = pass->optimizer;
+    struct model_element element = {0};
 
-    long double sum = model_read(sources[0].dtype, sources[0].data, index);
+    long double result = model_read(sources[0].dtype, sources[0].data, index);
     for (size_t i = 1; i < pass->source_count; i++)
-        sum = add(wide, sum, model_read(sources[i].dtype, sources[i].data, index));
-    if (!optimizer)
-        return model_convert(dtype, wide, sum);
-
-    long double weight = model_read(dtype, pass->value.data, index);
-    long double gradient = sum;
-    if (optimizer->gradient_scale != 0)
-        gradient = multiply(wide, optimizer->gradient_scale, gradient);
-    if (round_to(wide, optimizer->weight_decay) != 0)
-        gradient = add(wide, gradient, multiply(wide, optimizer->weight_decay, weight));
-    for (size_t i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
-        state[i] = pass->state[i] ? model_read(wide, pass->state[i], index) : 0;
-
-    long double descent = 0;
-    switch (optimizer->kind) {
-    case SKV_OPTIMIZER_SGD:
-        descent = sgd_descent(wide, optimizer, gradient, state);
-        break;
-    case SKV_OPTIMIZER_ADAM:
-        descent = adam_descent(wide, optimizer, (double)pass->step, gradient, state);
-        break;
-    case SKV_OPTIMIZER_ADAGRAD:
-        descent = adagrad_descent(wide, optimizer, gradient, state);
-        break;
+        result = add(wide, result, model_read(sources[i].dtype, sources[i].data, index));
+    if (!model_is_integer(dtype))
+        result = conditioned(wide, pass, result);
+    if (pass->optimizer) {
+        long double weight = model_read(dtype, pass->value.data, index);
+        if (pass->remainder && pass->remainder[index] != 0)
+            weight = add(wide, weight, pass->remainder[index]);
+        for (size_t i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
+            element.state[i] = pass->state[i] ? model_read(wide, pass->state[i], index) : 0;
+        result = new_weight(wide, pass, weight, result, element.state);
     }
-    return round_to(dtype, add(wide, weight, -descent));
+    element.value = model_convert(dtype, wide, result);
+    element.remainder = isfinite(element.value) ? result - element.value : 0;
+    return element;
 }
 
 bool model_is_same(long double left, long double right)

@@ -12,10 +12,14 @@ long double model_read(skv_dtype dtype, const void *array, size_t index);
 /* `value`, which has the type `from`, as the type `to`. */
 long double model_convert(skv_dtype to, skv_dtype from, long double value);
 
-/* The new value at `index`, without changing the arrays. `state` gets the new element of each
- * state array that the optimizer uses. */
-long double model_pass(const struct skv__pass *pass, size_t index,
-                       long double state[SKV__MAX_STATE_ARRAYS]);
+struct model_element {
+    long double value;
+    long double remainder;
+    long double state[SKV__MAX_STATE_ARRAYS];
+};
+
+/* What the pass gives at `index`, without changing the arrays. */
+struct model_element model_pass(const struct skv__pass *pass, size_t index);
 
 /* Tells the zeros apart, but not the NaNs. */
 bool model_is_same(long double left, long double right);

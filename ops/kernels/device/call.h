@@ -9,6 +9,7 @@
 #include "ops/kernels/settings.h"
 
 #define SKV__GROUP 4
+#define SKV__STATES 3
 
 /* The places in a kernel's list of arrays. A row pass has its lists of indices after its source. */
 enum {
@@ -18,8 +19,9 @@ enum {
     SKV__TO = 3,
     SKV__VALUE = 8,
     SKV__FIRST_STATE = 9,
-    SKV__FIRST_COPY = 11,
-    SKV__ARRAYS = 19
+    SKV__REMAINDER = SKV__FIRST_STATE + SKV__STATES,
+    SKV__FIRST_COPY = 13,
+    SKV__ARRAYS = 21
 };
 
 struct skv__call {

@@ -53,39 +53,54 @@ SKV__FORMULA struct skv__group skv__result_of(const struct skv__sum *sum, int dt
     return result;
 }
 
-SKV__FORMULA skv__real skv__updated(const struct skv__update_settings *settings, skv__real weight,
-                                    skv__real sum, skv__real *first_state, skv__real *second_state)
+/* The value's elements, or their master weights if it has them. */
+SKV__FORMULA void skv__load_weights(const struct skv__arrays *arrays, int dtype, int64_t first,
+                                    int lanes, skv__real *weights)
 {
-    skv__real gradient = skv__gradient_formula(skv__gradient_terms_of(settings), weight, sum);
-    if (settings->formula == SKV__SGD_FORMULA)
-        return skv__sgd_formula(skv__sgd_of(settings), weight, gradient, first_state);
-    if (settings->formula == SKV__ADAM_FORMULA)
-        return skv__adam_formula(skv__adam_of(settings), weight, gradient, first_state,
-                                 second_state);
-    return skv__adagrad_formula(skv__adagrad_of(settings), weight, gradient, first_state);
+    struct skv__group values = skv__load(arrays->at[SKV__VALUE], dtype, first, lanes);
+    struct skv__group remainders = {{0}};
+    if (arrays->at[SKV__REMAINDER])
+        remainders = skv__load(arrays->at[SKV__REMAINDER], SKV__REAL_DTYPE, first, lanes);
+    for (int lane = 0; lane < lanes; lane++)
+        weights[lane] = skv__master_of(skv__real_of(values.bits[lane], dtype),
+                                       skv__real_of(remainders.bits[lane], SKV__REAL_DTYPE));
+}
+
+SKV__FORMULA struct skv__group skv__remainders(const struct skv__sum *masters,
+                                               struct skv__group narrowed, int dtype, int lanes)
+{
+    struct skv__group remainders = {{0}};
+    for (int lane = 0; lane < lanes; lane++)
+        remainders.bits[lane] = skv__bits_of_real(
+            skv__remainder_of(masters->real[lane], skv__real_of(narrowed.bits[lane], dtype)),
+            SKV__REAL_DTYPE);
+    return remainders;
 }
 
 /* Turns the sum of gradients into the new weights. */
 SKV__FORMULA void skv__update_lanes(const struct skv__call *call, const struct skv__arrays *arrays,
                                     int64_t first, int lanes, struct skv__sum *sum)
 {
-    const int dtype = (int)call->value_dtype;
-    struct skv__group weights = skv__load(arrays->at[SKV__VALUE], dtype, first, lanes);
-    struct skv__group state[2] = {{{0}}, {{0}}};
-    for (int i = 0; i < 2; i++)
+    const struct skv__factors factors = skv__factors_of(&call->settings);
+    const int formula = (int)call->settings.formula;
+    skv__real weights[SKV__GROUP] = {0};
+    if (formula != SKV__REPLACE_FORMULA)
+        skv__load_weights(arrays, (int)call->value_dtype, first, lanes, weights);
+    struct skv__group stored[SKV__STATES] = {{{0}}};
+    for (int i = 0; i < SKV__STATES; i++)
         if (i < call->settings.state_arrays)
-            state[i] = skv__load(arrays->at[SKV__FIRST_STATE + i], SKV__REAL_DTYPE, first, lanes);
+            stored[i] = skv__load(arrays->at[SKV__FIRST_STATE + i], SKV__REAL_DTYPE, first, lanes);
     for (int lane = 0; lane < lanes; lane++) {
-        skv__real one = skv__real_of(state[0].bits[lane], SKV__REAL_DTYPE);
-        skv__real two = skv__real_of(state[1].bits[lane], SKV__REAL_DTYPE);
-        sum->real[lane] = skv__updated(&call->settings, skv__real_of(weights.bits[lane], dtype),
-                                       sum->real[lane], &one, &two);
-        state[0].bits[lane] = skv__bits_of_real(one, SKV__REAL_DTYPE);
-        state[1].bits[lane] = skv__bits_of_real(two, SKV__REAL_DTYPE);
+        skv__real state[SKV__STATES];
+        for (int i = 0; i < SKV__STATES; i++)
+            state[i] = skv__real_of(stored[i].bits[lane], SKV__REAL_DTYPE);
+        sum->real[lane] = skv__updated(formula, &factors, weights[lane], sum->real[lane], state);
+        for (int i = 0; i < SKV__STATES; i++)
+            stored[i].bits[lane] = skv__bits_of_real(state[i], SKV__REAL_DTYPE);
     }
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < SKV__STATES; i++)
         if (i < call->settings.state_arrays)
-            skv__store(arrays->at[SKV__FIRST_STATE + i], SKV__REAL_DTYPE, first, lanes, state[i]);
+            skv__store(arrays->at[SKV__FIRST_STATE + i], SKV__REAL_DTYPE, first, lanes, stored[i]);
 }
 
 /* Reads every source before it writes, which is what allows aliases. */
@@ -103,6 +118,9 @@ SKV__FORMULA void skv__pass_lanes(const struct skv__call *call, const struct skv
         skv__update_lanes(call, arrays, first, lanes, &sum);
     struct skv__group result = skv__result_of(&sum, dtype, lanes);
     skv__store(arrays->at[SKV__VALUE], dtype, first, lanes, result);
+    if (arrays->at[SKV__REMAINDER])
+        skv__store(arrays->at[SKV__REMAINDER], SKV__REAL_DTYPE, first, lanes,
+                   skv__remainders(&sum, result, dtype, lanes));
     for (int i = 0; i < call->copy_count; i++)
         skv__store(arrays->at[SKV__FIRST_COPY + i], dtype, first, lanes, result);
 }

@@ -1,7 +1,7 @@
 /* OpenCL takes a buffer only as an argument of its own, and without an offset. */
 #define EACH_ARRAY(use)                                                                            \
     use(0), use(1), use(2), use(3), use(4), use(5), use(6), use(7), use(8), use(9), use(10),       \
-        use(11), use(12), use(13), use(14), use(15), use(16), use(17), use(18)
+        use(11), use(12), use(13), use(14), use(15), use(16), use(17), use(18), use(19), use(20)
 #define PARAMETER(i) __global char *buffer##i
 #define ADDRESS(i) offsets.of[i] < 0 ? 0 : buffer##i + offsets.of[i]
 

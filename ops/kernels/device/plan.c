@@ -3,7 +3,7 @@
 #include "ops/kernels/set.h"
 
 _Static_assert(SKV__VALUE == SKV__MOST_DEVICE_SOURCES, "room for the sources");
-_Static_assert(SKV__FIRST_COPY - SKV__FIRST_STATE == SKV__MAX_STATE_ARRAYS, "and the state");
+_Static_assert(SKV__STATES == SKV__MAX_STATE_ARRAYS, "and the state");
 _Static_assert(SKV__ARRAYS - SKV__FIRST_COPY == SKV__MOST_DEVICE_COPIES, "and the copies");
 
 enum {
@@ -66,6 +66,8 @@ static const char *sum_and_update(const struct skv__launch *launch, const struct
     call->settings = skv__update_settings_of(pass);
     for (int64_t i = 0; i < call->settings.state_arrays; i++)
         add_array(&plan, SKV__FIRST_STATE + i, pass->state[i], skv__sum_type(pass->value.dtype));
+    if (skv__sum_type(pass->value.dtype) != pass->value.dtype)
+        add_array(&plan, SKV__REMAINDER, pass->remainder, SKV_FLOAT32);
     for (size_t i = 0; i < pass->copy_count; i++)
         if (pass->copies[i].dtype == pass->value.dtype)
             add_array(&plan, SKV__FIRST_COPY + call->copy_count++, pass->copies[i].data,
@@ -76,7 +78,7 @@ static const char *sum_and_update(const struct skv__launch *launch, const struct
 const char *skv__plan_pass(const struct skv__launch *launch, const struct skv__pass *pass,
                            skv__queue_call *queue)
 {
-    bool is_copy = pass->source_count == 1 && !pass->optimizer;
+    bool is_copy = skv__only_converts(pass);
     const char *problem = is_copy
                               ? convert(launch, pass->value, pass->sources[0], pass->count, queue)
                               : sum_and_update(launch, pass, queue);
