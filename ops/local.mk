@@ -16,6 +16,8 @@ libcore_la_SOURCES += \
 	ops/key.h \
 	ops/name.c \
 	ops/name.h \
+	ops/norm.c \
+	ops/norm.h \
 	ops/op.c \
 	ops/op.h \
 	ops/optimizer.c \
@@ -36,6 +38,7 @@ libcore_la_SOURCES += \
 	ops/sharded/attendance.c \
 	ops/sharded/between_gpus.c \
 	ops/sharded/between_ranks.c \
+	ops/sharded/codes.c \
 	ops/sharded/contents.c \
 	ops/sharded/contents.h \
 	ops/sharded/declare.c \

@@ -1,5 +1,6 @@
 #include "ops/op.h"
 
+#include "ops/norm.h"
 #include "ops/store.h"
 #include "runtime/tensor.h"
 #include "runtime/util.h"
@@ -11,6 +12,7 @@ static const struct {
     [SKV__PULL] = {"pull", "pull"},
     [SKV__LEAVING] = {"leave", "leave"},
     [SKV__PAUSING] = {"barrier", "barrier"},
+    [SKV__MEASURE] = {"measure", "norm"},
     [SKV__PUSH] = {"push", "push"},
     [SKV__SET] = {"set", "init, broadcast or overwrite"},
     [SKV__HOLD] = {"hold", "push inside a step"},
@@ -95,6 +97,19 @@ static void count_grant(struct skv__op *op, skv_access access)
     skv__set_cause(cause);
 }
 
+static bool is_gated(const struct skv__op *op)
+{
+    return op->spec.kind == SKV__APPLY && op->spec.norm;
+}
+
+void skv__op_open_gate(struct skv__op *op, struct skv__error *failure)
+{
+    op->input_failure = failure;
+    if (op->event)
+        op->event->after = skv__cause();
+    count_grant(op, SKV_READ);
+}
+
 static void hold_granted(struct skv__hold *hold)
 {
     count_grant(hold->context, hold->use.access);
@@ -115,7 +130,7 @@ static void plan_holds(struct skv__op *op, skv_use *uses)
         op->blocks_writers |= uses[i].access == SKV_READ;
     }
     /* The submission itself counts as one more of each. */
-    op->inputs_waiting = op->input_hold_count + 1;
+    op->inputs_waiting = op->input_hold_count + 1 + is_gated(op);
     op->outputs_waiting = op->spec.output_count + 1;
 }
 
@@ -178,6 +193,8 @@ void skv__op_submit(struct skv__op *op)
     for (size_t i = 0; i < op->hold_count; i++)
         skv__hold_request(&op->holds[i]);
     stamp_outputs(&op->spec);
+    if (is_gated(op))
+        skv__norm_gate(op->spec.norm, op);
     count_grant(op, SKV_READ_WRITE);
 }
 
@@ -222,7 +239,9 @@ static void release_outputs(struct skv__deferred *deferred)
         op->event->ended_by = skv__cause();
         op->event->out_bytes = (int64_t)skv__largest_bytes(op->spec.outputs, op->spec.output_count);
     }
-    if (op->failure)
+    if (op->spec.kind == SKV__MEASURE)
+        skv__norm_report(op);
+    else if (op->failure)
         skv__log_failure(op->store->runtime, op->failure, op->store);
     if (op->failure && op->spec.watch)
         skv__log_failure(op->store->runtime, op->failure, op->spec.watch);

@@ -7,12 +7,13 @@
 #include "runtime/deferred.h"
 #include "runtime/hold.h"
 
-/* Each then fills its outputs, if it has any, with the key's value. The first three are not
+/* Each then fills its outputs, if it has any, with the key's value. The first four are not
  * changes. */
 enum skv__op_kind {
     SKV__PULL,
     SKV__LEAVING, /* no more will follow before this rank has left */
     SKV__PAUSING, /* or before it has reached a barrier */
+    SKV__MEASURE, /* gives the sum of squares of what is held, or the failure of a HOLD */
     SKV__PUSH,    /* no inputs: no gradient */
     SKV__SET,     /* only the root has an input */
     SKV__HOLD,    /* a push inside a step */
@@ -28,6 +29,13 @@ static inline bool skv__is_change(enum skv__op_kind kind)
     return kind >= SKV__PUSH;
 }
 
+static inline bool skv__is_push(enum skv__op_kind kind)
+{
+    return kind == SKV__PUSH || kind == SKV__HOLD;
+}
+
+struct skv__norm;
+
 struct skv__op_spec {
     enum skv__op_kind kind;
     const char *call; /* the public function, for messages */
@@ -40,6 +48,7 @@ struct skv__op_spec {
     size_t output_count;
     bool by_id;               /* a PULL of the rows that its one input lists */
     struct skv__watch *watch; /* may be null */
+    struct skv__norm *norm;   /* that a MEASURE is for, or that an APPLY waits for, if any */
 };
 
 enum {
@@ -57,7 +66,12 @@ struct skv__op {
     void *backend_state; /* zeros, of the size that the back end asked for */
     /* From SKV__INPUTS_READY on: set if an input is marked, and then none may be used. */
     struct skv__error *input_failure;
+    bool is_skipped; /* likewise: an APPLY is to act as a DISCARD. Its rule is final only then */
 
+    double squares; /* the back end's result of a MEASURE */
+
+    size_t term; /* these two are the norm's */
+    bool is_scaled;
     struct skv__hold *holds; /* those of the inputs come first */
     size_t hold_count;
     size_t input_hold_count;
@@ -75,6 +89,9 @@ struct skv__op {
 struct skv__op *skv__op_new(skv_store *store, const struct skv__op_spec *spec);
 void skv__op_submit(struct skv__op *op);
 void skv__op_discard(struct skv__op *op);
+
+/* Lets an op that has waited for its norm go on. Takes over `failure`, which may be null. */
+void skv__op_open_gate(struct skv__op *op, struct skv__error *failure);
 
 /* The back end calls each once, after the matching readiness, under any lock; they take effect in
  * skv__run_deferred(). After both the op is gone. The second takes over `failure`, which may be

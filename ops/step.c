@@ -1,5 +1,6 @@
 #include "ops/step.h"
 
+#include "ops/norm.h"
 #include "ops/store.h"
 #include "runtime/sized.h"
 #include "runtime/tensor.h"
@@ -81,8 +82,9 @@ skv_status skv_step_begin(skv_store *store)
     return was_open ? SKV__FAIL(SKV_ERR_STATE, "%s: a step is already open", __func__) : SKV_OK;
 }
 
-static skv_status plan_commit(struct skv__plan *plan, bool skip)
+static skv_status plan_commit(struct skv__plan *plan, const skv_commit_options *options)
 {
+    bool skip = options->skip != 0;
     const struct skv__step *step = &plan->store->step;
     struct skv__key *key;
     STAILQ_FOREACH (key, &step->keys, step.link) {
@@ -97,7 +99,31 @@ static skv_status plan_commit(struct skv__plan *plan, bool skip)
     for (size_t i = 0; i < step->output_count; i++)
         skv__plan_output(plan, skv__plan_group(plan, step->outputs[i].key, 0),
                          step->outputs[i].tensor);
-    return skv__plan_submit(plan);
+    struct skv__norm *norm = NULL;
+    skv_status status = skv__wants_norm(options)
+                            ? skv__norm_begin(plan->call, plan->store, options, &norm)
+                            : SKV_OK;
+    for (size_t i = 0; i < plan->group_count; i++)
+        plan->groups[i].spec.norm = norm;
+    if (status == SKV_OK)
+        status = skv__plan_submit(plan);
+    skv__norm_end(norm, status);
+    return status;
+}
+
+skv_status skv_step_norm(skv_store *store, skv_tensor *out)
+{
+    if (!store || !out)
+        return SKV__NULL_ARGUMENT(__func__, store ? "norm" : "store");
+    struct skv__norm *norm = NULL;
+    skv__store_lock(store);
+    skv_status status =
+        store->step.is_open
+            ? skv__norm_begin(__func__, store, &(skv_commit_options){.norm = out}, &norm)
+            : SKV__FAIL(SKV_ERR_STATE, "%s: no step is open", __func__);
+    skv__norm_end(norm, status);
+    skv__store_unlock(store);
+    return status;
 }
 
 skv_status skv_step_commit(skv_store *store, const skv_commit_options *given)
@@ -114,7 +140,7 @@ skv_status skv_step_commit(skv_store *store, const skv_commit_options *given)
     skv__store_lock(store);
     status = skv__plan_begin(&plan, __func__, store, SKV__MAX(step->key_count, step->output_count));
     if (status == SKV_OK)
-        status = step->is_open ? plan_commit(&plan, options.skip != 0)
+        status = step->is_open ? plan_commit(&plan, &options)
                                : SKV__FAIL(SKV_ERR_STATE, "%s: no step is open", __func__);
     if (status == SKV_OK)
         skv__step_close(step);

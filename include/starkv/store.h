@@ -272,7 +272,8 @@ typedef struct skv_commit_options {
     int64_t skip;
     /* The next three use the 2-norm of all the step's totals, after the mean and gradient_scale.
      * Integer keys and those given skv_key_set_replace() are left out of it, and are not scaled.
-     * No key is then updated before all sums are complete, and if one fails, all fail. */
+     * No key is then updated before all sums are complete, and if one fails, all fail. So
+     * they do if max_norm meets a norm that is not finite, unless the step is skipped. */
     double max_norm;            /* if not 0 and below the norm, totals are scaled down to it */
     int64_t skip_if_not_finite; /* nonzero: skip, on all ranks, if the norm is infinite or NaN */
     skv_tensor *norm; /* if not null, a dense floating tensor of one element: gets the norm */
@@ -280,5 +281,8 @@ typedef struct skv_commit_options {
 
 SKV_API skv_status skv_step_begin(skv_store *store);
 SKV_API skv_status skv_step_commit(skv_store *store, const skv_commit_options *options);
+
+/* Gives `norm` what a commit now would, and leaves the step open. Does not wait or send. */
+SKV_API skv_status skv_step_norm(skv_store *store, skv_tensor *norm);
 
 #endif

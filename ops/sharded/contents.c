@@ -22,26 +22,36 @@ static size_t state_row_bytes(const struct contents *contents)
            skv_dtype_size(skv__sum_type(contents->key->shape.dtype));
 }
 
-static void free_array(const struct contents *contents, void *array)
+void skv__free_on(const struct skv__device *device, void *array)
 {
-    if (contents->device)
+    if (device)
         skv__device_free(array);
     else
         free(array);
 }
 
+static void drop_array(struct contents *contents, int array)
+{
+    skv__free_on(contents->device, contents->state[array]);
+    contents->state[array] = NULL;
+}
+
+void skv__contents_drop_remainder(struct contents *contents)
+{
+    if (contents->state[REMAINDER])
+        drop_array(contents, REMAINDER);
+}
+
 void skv__contents_drop_state(struct contents *contents)
 {
-    for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++) {
-        free_array(contents, contents->state[i]);
-        contents->state[i] = NULL;
-    }
+    for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
+        drop_array(contents, i);
     contents->updates = 0;
 }
 
 static void drop_rows(struct contents *contents)
 {
-    free_array(contents, contents->value);
+    skv__free_on(contents->device, contents->value);
     free(contents->ids);
     free(contents->listed);
     free(contents->buckets);
@@ -55,6 +65,7 @@ static void drop_rows(struct contents *contents)
 void skv__contents_free(struct contents *contents)
 {
     skv__contents_drop_state(contents);
+    skv__contents_drop_remainder(contents);
     if (contents->key && contents->key->shape.is_sparse)
         drop_rows(contents);
     skv__payload_free(&contents->held);
@@ -62,26 +73,22 @@ void skv__contents_free(struct contents *contents)
     skv__error_release(contents->held_failure);
 }
 
-static void *new_state(const struct contents *contents)
+void *skv__zeros_on(struct skv__device *device, size_t bytes)
 {
-    size_t bytes = (size_t)contents->capacity * state_row_bytes(contents);
-    if (!contents->device)
+    if (!device)
         return calloc(SKV__MAX(bytes, 1), 1);
-    void *state = skv__device_alloc(contents->device, bytes);
-    if (state)
-        skv__work_zero(state, bytes);
-    return state;
+    void *zeros = skv__device_alloc(device, bytes);
+    if (zeros)
+        skv__work_zero(zeros, bytes);
+    return zeros;
 }
 
-bool skv__contents_ensure_state(struct contents *contents, int arrays)
+bool skv__contents_ensure_state(struct contents *contents, int array)
 {
-    for (int i = 0; i < arrays; i++) {
-        if (!contents->state[i])
-            contents->state[i] = new_state(contents);
-        if (!contents->state[i])
-            return false;
-    }
-    return true;
+    if (!contents->state[array])
+        contents->state[array] =
+            skv__zeros_on(contents->device, (size_t)contents->capacity * state_row_bytes(contents));
+    return contents->state[array] != NULL;
 }
 
 static size_t first_bucket(const struct contents *contents, int64_t id)
@@ -183,7 +190,7 @@ static bool reserve_slots(struct contents *contents, int64_t slots)
     bool grown = grow_array(contents, &contents->value, capacity, value_row_bytes(contents)) &&
                  skv__resize_array(&contents->ids, capacity, sizeof *contents->ids) &&
                  skv__resize_array(&contents->listed, capacity, sizeof *contents->listed);
-    for (int i = 0; grown && i < SKV__MAX_STATE_ARRAYS; i++)
+    for (int i = 0; grown && i < STATE_ARRAYS; i++)
         grown = !contents->state[i] ||
                 grow_array(contents, &contents->state[i], capacity, state_row_bytes(contents));
     if (grown)
@@ -225,7 +232,7 @@ bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t co
         return false;
 
     size_t state_bytes = state_row_bytes(contents);
-    for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
+    for (int i = 0; i < STATE_ARRAYS; i++)
         if (contents->state[i])
             skv__work_zero((char *)contents->state[i] + contents->slots * state_bytes,
                            (size_t)(needed - contents->slots) * state_bytes);
@@ -244,6 +251,7 @@ bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t co
 
 void skv__contents_clear(struct contents *contents)
 {
+    skv__contents_drop_remainder(contents);
     if (!contents->state[0])
         drop_rows(contents);
     for (int64_t slot = 0; slot < contents->slots; slot++)
@@ -252,26 +260,26 @@ void skv__contents_clear(struct contents *contents)
 }
 
 static void gather_rows(const struct contents *contents, const int64_t *slots, int64_t count,
-                        void *packed)
+                        struct skv__target packed)
 {
     int64_t width = contents->region.width;
     struct skv__source stored = {contents->value, contents->key->shape.dtype};
-    skv__compute_rows(&(struct skv__row_pass){
-        count, width, stored, width, {packed, stored.dtype}, width, .from = slots});
+    skv__compute_rows(
+        &(struct skv__row_pass){count, width, stored, width, packed, width, .from = slots});
 }
 
 static bool read_by_id(const struct contents *contents, const struct payload *wanted,
-                       struct skv__pool *pool, struct payload *result)
+                       skv_dtype dtype, struct skv__pool *pool, struct payload *result)
 {
     const int64_t *ids = wanted->data;
     int64_t count = wanted->rows;
     int64_t width = contents->region.width;
     int64_t *slots = skv__pool_alloc(pool, (size_t)count * sizeof *slots);
-    *result = skv__payload_of(PAYLOAD_BLOCK, contents->key->shape.dtype, count, width);
+    *result = skv__payload_of(PAYLOAD_BLOCK, dtype, count, width);
     bool allocated = slots && skv__payload_allocate(result, pool);
     if (allocated) {
         skv__contents_find(contents, ids, count, slots);
-        gather_rows(contents, slots, count, result->data);
+        gather_rows(contents, slots, count, (struct skv__target){result->data, dtype});
     }
     bool draws_rows =
         allocated && contents->key->initializer.kind != SKV_INIT_ZEROS && skv__work_wait();
@@ -283,7 +291,7 @@ static bool read_by_id(const struct contents *contents, const struct payload *wa
     return allocated;
 }
 
-static bool read_listed(const struct contents *contents, struct skv__pool *pool,
+static bool read_listed(const struct contents *contents, skv_dtype dtype, struct skv__pool *pool,
                         struct payload *result)
 {
     int64_t *slots = skv__pool_alloc(pool, (size_t)contents->slots * sizeof *slots);
@@ -291,28 +299,26 @@ static bool read_listed(const struct contents *contents, struct skv__pool *pool,
     for (int64_t slot = 0; slots && slot < contents->slots; slot++)
         if (contents->listed[slot])
             slots[count++] = slot;
-    *result =
-        skv__payload_of(PAYLOAD_ROWS, contents->key->shape.dtype, count, contents->region.width);
+    *result = skv__payload_of(PAYLOAD_ROWS, dtype, count, contents->region.width);
     bool allocated = slots && skv__payload_allocate(result, pool);
     int64_t *ids = result->data;
     for (int64_t i = 0; allocated && i < count; i++)
         ids[i] = contents->ids[slots[i]];
     if (allocated)
-        gather_rows(contents, slots, count, ids + count);
+        gather_rows(contents, slots, count, (struct skv__target){ids + count, dtype});
     skv__pool_free(slots);
     return allocated;
 }
 
 bool skv__contents_read(const struct contents *contents, const struct payload *wanted,
-                        struct skv__pool *pool, struct payload *result)
+                        skv_dtype dtype, struct skv__pool *pool, struct payload *result)
 {
     if (wanted->form == PAYLOAD_IDS)
-        return read_by_id(contents, wanted, pool, result);
+        return read_by_id(contents, wanted, dtype, pool, result);
     if (contents->key->shape.is_sparse)
-        return read_listed(contents, pool, result);
+        return read_listed(contents, dtype, pool, result);
     const struct skv__region *region = &contents->region;
-    *result =
-        skv__payload_of(PAYLOAD_BLOCK, contents->key->shape.dtype, region->rows, region->width);
+    *result = skv__payload_of(PAYLOAD_BLOCK, dtype, region->rows, region->width);
     if (!skv__payload_allocate(result, pool))
         return false;
     skv__transfer((struct skv__target){result->data, result->dtype},

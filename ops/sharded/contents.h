@@ -39,6 +39,7 @@ struct contents {
     struct skv__error *failure; /* the mark */
     bool is_damaged;            /* by a device; the mark then stays until the value is replaced */
     struct payload held;        /* the open step's total */
+    double held_squares;
     struct skv__error *held_failure;
 };
 
@@ -47,6 +48,10 @@ static inline struct skv__target contents_row(const struct contents *contents, i
     return skv__elements_at(contents->value, contents->key->shape.dtype,
                             slot * contents->region.width);
 }
+
+/* Arrays that last. The first runs inside work, and gives null without memory. */
+void *skv__zeros_on(struct skv__device *device, size_t bytes);
+void skv__free_on(const struct skv__device *device, void *array);
 
 void skv__contents_free(struct contents *contents);
 
@@ -58,15 +63,16 @@ void skv__contents_find(const struct contents *contents, const int64_t *ids, int
  * false, and change nothing, without memory. */
 bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t count,
                        int64_t *slots);
-bool skv__contents_ensure_state(struct contents *contents, int arrays);
+bool skv__contents_ensure_state(struct contents *contents, int array);
 
-void skv__contents_drop_state(struct contents *contents);
+void skv__contents_drop_state(struct contents *contents); /* the optimizer's */
+void skv__contents_drop_remainder(struct contents *contents);
 
 /* Returns a row-sparse key's rows to their initial values, and keeps any optimizer state. */
 void skv__contents_clear(struct contents *contents);
 
 /* The rows that `wanted` lists; or, if it has no ids, the whole value. False without memory. */
 bool skv__contents_read(const struct contents *contents, const struct payload *wanted,
-                        struct skv__pool *pool, struct payload *result);
+                        skv_dtype dtype, struct skv__pool *pool, struct payload *result);
 
 #endif

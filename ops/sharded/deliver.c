@@ -1,13 +1,11 @@
 /* From the owners' replies to an operation's outputs. Runs in jobs, without the lock. */
 #include "ops/sharded/engine.h"
 
-void skv__deliver_slice(const struct skv__op *op, int64_t slice, const void *value)
+void skv__deliver_slice(const struct skv__op *op, int64_t slice, struct skv__source value)
 {
     struct skv__region region = skv__region_of(&op->spec.key->slicing, slice);
     for (size_t i = 0; i < op->spec.output_count; i++)
-        skv__transfer(tensor_part(op->spec.outputs[i], &region),
-                      (struct skv__source){value, op->spec.key->shape.dtype},
-                      (size_t)region.elements);
+        skv__transfer(tensor_part(op->spec.outputs[i], &region), value, (size_t)region.elements);
 }
 
 /* Puts each reply's rows straight into an output on the host or, with `out` null, into `packed`. */
@@ -81,14 +79,17 @@ static skv_status assemble_dense_key(const struct progress *progress)
             ids[id] = id;
         close_on_host(out, out->ids, ids, bytes);
     }
-    for (int64_t slice = 0; slice < spec->key->slicing.count; slice++)
-        skv__deliver_slice(progress->op, slice, progress->shares[slice].reply.data);
+    for (int64_t slice = 0; slice < spec->key->slicing.count; slice++) {
+        const struct payload *reply = &progress->shares[slice].reply;
+        skv__deliver_slice(progress->op, slice, (struct skv__source){reply->data, reply->dtype});
+    }
     return SKV_OK;
 }
 
-static skv_status write_stored_rows(const struct skv__key *key, const struct skv__selection *stored,
+static skv_status write_stored_rows(const struct skv__op *op, const struct skv__selection *stored,
                                     skv_tensor *out)
 {
+    const struct skv__key *key = op->spec.key;
     int64_t length = key->slicing.row_length;
     bool is_sparse = out->shape.is_sparse;
     skv_status status = skv__selection_prepare(stored, &key->shape, &out, is_sparse);
@@ -97,12 +98,18 @@ static skv_status write_stored_rows(const struct skv__key *key, const struct skv
     if (status != SKV_OK || bytes == 0)
         return status;
     void *data = open_on_host(out, out->data, bytes);
-    for (int64_t row = 0, next = 0; data && row < rows; row++) {
+    /* An initial row is rounded as it would be if it travelled. */
+    struct skv__target initial = {
+        skv__work_scratch(NULL, (size_t)length * skv_dtype_size(wire_type_of(op))),
+        wire_type_of(op)};
+    for (int64_t row = 0, next = 0; data && initial.data && row < rows; row++) {
         struct skv__target target = skv__elements_at(data, out->shape.dtype, row * length);
-        if (is_sparse || (next < stored->count && stored->ids[next] == row))
+        if (is_sparse || (next < stored->count && stored->ids[next] == row)) {
             skv__selection_sum(stored, next++, 0, length, target);
-        else
-            skv__initial_row(&key->initializer, key->shape.dtype, row, length, target);
+        } else {
+            skv__initial_row(&key->initializer, key->shape.dtype, row, length, initial);
+            skv__copy_row(target, skv__as_source(initial), length);
+        }
     }
     close_on_host(out, out->data, data, bytes);
     return SKV_OK;
@@ -123,7 +130,7 @@ static skv_status assemble_sparse_key(const struct progress *progress)
                             ? SKV_OK
                             : SKV__FAIL(SKV_ERR_NO_MEMORY, "out of memory");
     for (size_t i = 0; status == SKV_OK && i < spec->output_count; i++)
-        status = write_stored_rows(spec->key, &stored, spec->outputs[i]);
+        status = write_stored_rows(progress->op, &stored, spec->outputs[i]);
     skv__selection_free(&stored);
     skv__pool_free(lists);
     return status;

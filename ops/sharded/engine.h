@@ -25,16 +25,18 @@ struct share {
     struct skv__op *op;
     enum {
         SHARE_RAW,     /* its data is still in the caller's inputs */
-        SHARE_STAGING, /* a job is summing or copying them */
+        SHARE_STAGING, /* a job is summing, copying or encoding them */
         SHARE_STAGED,
         SHARE_KEPT, /* on this rank's GPU, for the move that its request will lead to */
         SHARE_TAKEN
     } state;
     struct payload staged;
+    struct payload encoded;     /* from the first half of the job to its second */
     struct skv__error *failure; /* of staging */
     struct payload reply;       /* until the outputs have it */
     struct skv__job job;
-    struct skv__error *job_failure; /* from its first half to its second */
+    struct skv__error *job_failure; /* likewise */
+    double squares;                 /* of a MEASURE */
 };
 
 /* An operation's backend_state.
@@ -71,8 +73,9 @@ struct lane {
     struct progress *current; /* null when it has caught up */
     bool is_asking;
     double asked_at;
-    uint64_t rounds; /* as of the last reply */
-    float *residual; /* of 1-bit and 2-bit codes, on the key's device; null stands for zeros */
+    uint64_t rounds;     /* as of the last reply */
+    double held_squares; /* as of the reply to the last HOLD */
+    float *residual;     /* of 1-bit and 2-bit codes, on the key's device; null stands for zeros */
     struct skv__error *broken; /* ranks disagree on what the key is; nothing more is sent */
 };
 
@@ -114,6 +117,7 @@ struct standing {
 struct outcome {
     struct skv__error *failure;
     bool breaks_key;
+    double squares; /* after a HOLD: of the held total */
 };
 
 /* What NCCL can do for a slice: bring a round's data together, or take the value to its readers. */
@@ -176,6 +180,7 @@ struct sharded_key {
     uint64_t changes_enqueued;
     uint64_t changes_ended;          /* all lanes have passed them */
     struct skv__error *last_failure; /* of this rank's last change, if it failed */
+    struct skv__error *held_failure; /* of a HOLD of the open step */
     uint64_t leaves_at_last_change;
     bool has_had_updater;
     struct lane *lanes; /* one for each slice */
@@ -274,6 +279,24 @@ static inline skv_dtype kept_type(const struct sharded_key *key, enum skv__op_ki
     return kind == SKV__SET ? dtype : skv__sum_type(dtype);
 }
 
+/* The type that the operation's outputs get their values in, and that its push travels in unless
+ * it is a sum of half-precision values, or codes. */
+static inline skv_dtype wire_type_of(const struct skv__op *op)
+{
+    return skv__wire_type(&op->compression, op->spec.key->shape.dtype);
+}
+
+static inline bool is_narrowed(const struct skv__op *op)
+{
+    return skv__is_push(op->spec.kind) && wire_type_of(op) != op->spec.key->shape.dtype;
+}
+
+static inline bool is_encoded(const struct skv__op *op)
+{
+    return skv__is_push(op->spec.kind) && skv__code_bits(&op->compression) &&
+           !progress_of(op)->scatters;
+}
+
 #define ALL_SLICES (-1)
 
 /* What a job is for. */
@@ -346,6 +369,13 @@ bool skv__must_stage(const struct lane *lane, const struct share *share);
 void skv__stage(struct share *share);
 void skv__stage_queued(struct progress *progress);
 
+/* codes.c. The first and the last run inside work, without the lock, and give null without memory.
+ * The last one's result lasts as long as the work. */
+float *skv__lane_residual(struct lane *lane);
+void skv__lane_drop_residual(struct lane *lane);
+void skv__encode_share(struct share *share);
+float *skv__decoded(const struct request *request, size_t count);
+
 /* scatter.c and deliver.c, inside work and without the lock. A failure's message has no context. */
 struct picked {
     const int64_t *indices; /* into the selection */
@@ -355,7 +385,7 @@ struct picked {
 skv_status skv__scatter(struct progress *progress); /* fills the shares that are being staged */
 struct picked skv__picked_for(const struct progress *progress, int64_t slice);
 void skv__scatter_free(struct progress *progress);
-void skv__deliver_slice(const struct skv__op *op, int64_t slice, const void *value);
+void skv__deliver_slice(const struct skv__op *op, int64_t slice, struct skv__source value);
 skv_status skv__assemble(const struct progress *progress);
 /* The error for a status that one of these has just given on this thread; null for SKV_OK. */
 struct skv__error *skv__op_failure(const struct skv__op *op, skv_status status);

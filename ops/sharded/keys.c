@@ -13,8 +13,11 @@ static void free_key(struct sharded_key *key)
         skv__contents_free(&key->slices[i].contents);
         free(key->slices[i].standings);
     }
-    for (int64_t i = 0; key->lanes && i < key->front->slicing.count; i++)
+    for (int64_t i = 0; key->lanes && i < key->front->slicing.count; i++) {
         skv__error_release(key->lanes[i].broken);
+        skv__lane_drop_residual(&key->lanes[i]);
+    }
+    skv__error_release(key->held_failure);
     skv__error_release(key->last_failure);
     if (key->device)
         skv__device_free(key->values);

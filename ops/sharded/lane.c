@@ -8,6 +8,12 @@ static int64_t index_of(const struct lane *lane)
     return lane - lane->key->lanes;
 }
 
+/* Needs the inputs. */
+static enum skv__op_kind kind_of(const struct skv__op *op)
+{
+    return op->is_skipped ? SKV__DISCARD : op->spec.kind;
+}
+
 /* Drops the share's data, whether it was sent or not. */
 static void spend_share(struct share *share)
 {
@@ -20,11 +26,15 @@ static void spend_share(struct share *share)
 
 static void end_change(struct sharded_key *key, const struct progress *progress)
 {
-    enum skv__op_kind kind = progress->op->spec.kind;
+    enum skv__op_kind kind = kind_of(progress->op);
     if (kind != SKV__HOLD && kind != SKV__DISCARD) {
         skv__error_assign(&key->last_failure, progress->failure);
         key->leaves_at_last_change = key->engine->members[key->engine->rank].leaves;
     }
+    if (kind == SKV__HOLD)
+        skv__error_keep_first(&key->held_failure, skv__error_retain(progress->failure));
+    else if (kind == SKV__APPLY || kind == SKV__DISCARD)
+        skv__error_assign(&key->held_failure, NULL);
     key->changes_ended++;
     key->sweep_is_due = true;
 }
@@ -37,7 +47,7 @@ static struct skv__error *failure_to_spread(const struct sharded_key *key, const
     bool is_current = key->leaves_at_last_change == key->engine->members[key->engine->rank].leaves;
     bool builds_on_it = op->rule.recipe.kind != SKV__REPLACE ||
                         (op->spec.by_id && progress_of(op)->waits_for_changes);
-    return builds_on_it && is_current ? key->last_failure : NULL;
+    return builds_on_it && is_current && !op->is_skipped ? key->last_failure : NULL;
 }
 
 /* Moves the lane on to the next operation. Takes over `failure`. */
@@ -57,8 +67,15 @@ static void pass(struct lane *lane, struct skv__error *failure)
 static struct skv__ask ask_of(const struct share *share)
 {
     const struct skv__op *op = share->op;
-    return (struct skv__ask){op->spec.kind, op->spec.output_count > 0, op->spec.priority,
-                             op->spec.root, op->rule.recipe,           share->state == SHARE_KEPT};
+    return (struct skv__ask){
+        .kind = kind_of(op),
+        .wants_value = op->spec.output_count > 0,
+        .priority = op->spec.priority,
+        .root = op->spec.root,
+        .recipe = op->is_skipped ? (struct skv__recipe){0} : op->rule.recipe,
+        .keeps_data = share->state == SHARE_KEPT,
+        .compression = op->compression,
+    };
 }
 
 static struct skv__error *failure_of(const struct share *share)
@@ -146,6 +163,21 @@ static bool may_start(const struct progress *progress, const struct share *share
            skv__may_buffer(progress, progress->reply_bytes);
 }
 
+/* Whether a job must first bring the share's data into the form in which it travels. */
+static bool starts_preparing(struct lane *lane, struct share *share)
+{
+    const struct skv__op *op = share->op;
+    if (skv__is_push(op->spec.kind) && !skv__code_bits(&op->compression))
+        skv__lane_drop_residual(lane);
+    if (!has_data(share))
+        return false;
+    if (share->state == SHARE_RAW && skv__must_stage(lane, share))
+        skv__stage(share);
+    else if (is_encoded(op) && !is_codes(share->staged.form))
+        skv__encode_share(share);
+    return share->state == SHARE_STAGING;
+}
+
 /* Whether the lane has moved on. */
 static bool start_request(struct lane *lane)
 {
@@ -165,11 +197,15 @@ static bool start_request(struct lane *lane)
     }
     if (key->state != KEY_LIVE)
         return false;
-    skv__error_keep_first(&share->failure, skv__error_retain(failure_to_spread(key, progress->op)));
-    if (share->state == SHARE_RAW && has_data(share) && skv__must_stage(lane, share)) {
-        skv__stage(share);
-        return false;
+    if (kind == SKV__MEASURE) {
+        share->squares = lane->held_squares;
+        spend_share(share);
+        pass(lane, skv__error_retain(key->held_failure));
+        return true;
     }
+    skv__error_keep_first(&share->failure, skv__error_retain(failure_to_spread(key, progress->op)));
+    if (starts_preparing(lane, share))
+        return false;
     if (progress->op->spec.by_id && (share->staged.rows == 0 || failure_of(share))) {
         failure = skv__error_retain(failure_of(share));
         spend_share(share);
@@ -225,6 +261,8 @@ void skv__lane_answer(struct lane *lane, struct outcome outcome, struct payload 
         skv__error_assign(&lane->broken, outcome.failure);
     if (share->state == SHARE_KEPT)
         spend_share(share);
+    if (share->op->spec.kind == SKV__HOLD)
+        lane->held_squares = outcome.squares;
     share->reply = value;
     skv__deliver_if_due(share);
     pass(lane, skv__error_retain(outcome.failure));

@@ -29,7 +29,8 @@ static void run_pull(struct skv__job *job)
     struct request *request = SKV__CONTAINER(job, struct request, job);
     struct slice *slice = request->slice;
     if (!slice->contents.failure && request->writes_outputs)
-        skv__deliver_slice(request->op, slice->index, slice->contents.value);
+        skv__deliver_slice(request->op, slice->index,
+                           skv__as_source(contents_row(&slice->contents, 0)));
     else if (!slice->contents.failure && request->packs_reply)
         skv__pack_reply(slice, request);
 }
@@ -116,6 +117,7 @@ static void finish_round(struct skv__job *job, struct skv__error *failure)
     struct slice *slice = SKV__CONTAINER(job, struct slice, job);
     struct sharded_key *key = slice->key;
     struct outcome outcome = slice->outcome;
+    outcome.squares = slice->contents.held_squares;
     if (failure) {
         skv__error_release(outcome.failure);
         outcome.failure = owners_failure(slice, failure);

@@ -7,6 +7,10 @@ static size_t id_bytes(enum payload_form form, int64_t rows)
 
 struct payload skv__payload_of(enum payload_form form, skv_dtype dtype, int64_t rows, int64_t width)
 {
+    if (is_codes(form))
+        return (struct payload){
+            form, dtype, rows,
+            .bytes = skv__code_bytes(form == PAYLOAD_1BIT ? 1 : 2, (size_t)rows * (size_t)width)};
     bool has_elements = form == PAYLOAD_BLOCK || form == PAYLOAD_ROWS;
     size_t element_bytes = has_elements ? (size_t)rows * (size_t)width * skv_dtype_size(dtype) : 0;
     return (struct payload){form, dtype, rows, .bytes = id_bytes(form, rows) + element_bytes};

@@ -12,8 +12,20 @@ enum payload_form {
     PAYLOAD_BLOCK, /* packed rows: all of the slice's, or those that a pull has asked for */
     PAYLOAD_ROWS,  /* distinct int64 ids, and then their packed rows */
     PAYLOAD_IDS,
+    PAYLOAD_1BIT, /* codes for all of the slice's elements */
+    PAYLOAD_2BIT,
     PAYLOAD_FORMS
 };
+
+static inline enum payload_form code_form(int bits)
+{
+    return bits == 1 ? PAYLOAD_1BIT : PAYLOAD_2BIT;
+}
+
+static inline bool is_codes(enum payload_form form)
+{
+    return form == PAYLOAD_1BIT || form == PAYLOAD_2BIT;
+}
 
 struct payload {
     enum payload_form form;

@@ -64,15 +64,14 @@ static bool payload_fits(const struct sharded_key *key, const struct skv__envelo
         return bytes == 0;
     skv_dtype dtype = key->front->shape.dtype;
     struct skv__region region = skv__region_of(&key->front->slicing, envelope->slice);
-    bool is_sum = envelope->type == SKV__REQUEST && payload->dtype == skv__sum_type(dtype);
-    return (payload->dtype == dtype || is_sum) && payload->rows <= region.rows &&
+    return skv__sum_type(payload->dtype) == skv__sum_type(dtype) && payload->rows <= region.rows &&
            bytes ==
                skv__payload_of(payload->form, payload->dtype, payload->rows, region.width).bytes;
 }
 
 static bool is_whole_slice(const struct sharded_key *key, const struct skv__envelope *envelope)
 {
-    return !key->front->shape.is_sparse && envelope->payload.form == PAYLOAD_BLOCK &&
+    return !key->front->shape.is_sparse &&
            envelope->payload.rows == skv__region_of(&key->front->slicing, envelope->slice).rows;
 }
 
@@ -81,11 +80,14 @@ static bool is_expected(const struct lane *lane, const struct skv__envelope *rep
     const struct skv__op_spec *spec = &lane->current->op->spec;
     if (spec->output_count == 0 || reply->failure)
         return reply->payload.form == PAYLOAD_NONE;
+    if (reply->payload.dtype != wire_type_of(lane->current->op))
+        return false;
     if (spec->by_id)
         return reply->payload.form == PAYLOAD_BLOCK &&
                reply->payload.rows == skv__picked_for(lane->current, reply->slice).count;
-    return spec->key->shape.is_sparse ? reply->payload.form == PAYLOAD_ROWS
-                                      : is_whole_slice(lane->key, reply);
+    return spec->key->shape.is_sparse
+               ? reply->payload.form == PAYLOAD_ROWS
+               : reply->payload.form == PAYLOAD_BLOCK && is_whole_slice(lane->key, reply);
 }
 
 /* The lane that is waiting for this reply, if it is a valid one. */
@@ -139,7 +141,8 @@ static bool take_reply(struct engine *engine, struct skv__envelope *envelope,
     if (!lane)
         return false;
     lane->rounds = envelope->rounds;
-    skv__lane_answer(lane, (struct outcome){envelope->failure, envelope->breaks_key},
+    skv__lane_answer(lane,
+                     (struct outcome){envelope->failure, envelope->breaks_key, envelope->squares},
                      message->placed ? (struct payload){0} : envelope->payload);
     envelope->payload = (struct payload){0};
     return true;
@@ -148,12 +151,17 @@ static bool take_reply(struct engine *engine, struct skv__envelope *envelope,
 static bool request_fits(const struct slice *slice, const struct skv__envelope *envelope)
 {
     const struct payload *payload = &envelope->payload;
-    if (!payload_fits(slice->key, envelope, payload->bytes))
+    int bits = skv__code_bits(&envelope->ask.compression);
+    bool can_compress = skv__sum_type(slice->key->front->shape.dtype) == SKV_FLOAT32;
+    if (!payload_fits(slice->key, envelope, payload->bytes) || envelope->ask.kind == SKV__MEASURE ||
+        (envelope->ask.compression.kind != SKV_COMPRESS_NONE && !can_compress))
         return false;
     if (payload->form == PAYLOAD_NONE)
         return true;
     if ((payload->form == PAYLOAD_IDS) != (envelope->ask.kind == SKV__PULL))
         return false;
+    if (is_codes(payload->form))
+        return bits && payload->form == code_form(bits) && is_whole_slice(slice->key, envelope);
     if (payload->form == PAYLOAD_BLOCK)
         return is_whole_slice(slice->key, envelope);
     const struct skv__region *region = &slice->contents.region;

@@ -54,6 +54,8 @@ void skv__progress_done(struct progress *progress)
     }
     for (int64_t i = 0; progress->assembles && i < key->front->slicing.count; i++)
         skv__payload_free(&progress->shares[i].reply);
+    for (int64_t i = 0; op->spec.kind == SKV__MEASURE && i < key->front->slicing.count; i++)
+        op->squares += progress->shares[i].squares;
     skv__scatter_free(progress);
     TAILQ_REMOVE(&key->operations, progress, link);
     key->finished++;
@@ -78,7 +80,8 @@ void skv__inputs_returned(struct progress *progress)
 static void run_deliver(struct skv__job *job)
 {
     struct share *share = SKV__CONTAINER(job, struct share, job);
-    skv__deliver_slice(share->op, share - progress_of(share->op)->shares, share->reply.data);
+    skv__deliver_slice(share->op, share - progress_of(share->op)->shares,
+                       (struct skv__source){share->reply.data, share->reply.dtype});
 }
 
 static void finish_deliver(struct skv__job *job, struct skv__error *failure)
@@ -139,8 +142,8 @@ void skv__sharded_enqueue(struct skv__op *op)
     /* Pulls follow a change slice by slice, unless they might miss the one slice where it failed.
      */
     key->has_had_updater |= op->rule.recipe.kind == SKV__UPDATER;
-    progress->waits_for_changes =
-        skv__is_change(op->spec.kind) || (op->spec.by_id && key->has_had_updater);
+    progress->waits_for_changes = skv__is_change(op->spec.kind) || op->spec.kind == SKV__MEASURE ||
+                                  (op->spec.by_id && key->has_had_updater);
     TAILQ_INSERT_TAIL(&key->operations, progress, link);
     for (int64_t i = 0; i < count; i++) {
         progress->shares[i].op = op;

@@ -1,10 +1,15 @@
 /* The owner's side: how a request gets its value, and ending it. */
 #include "ops/sharded/engine.h"
 
+static skv_dtype reply_type(const struct slice *slice, const struct request *request)
+{
+    return skv__wire_type(&request->ask.compression, slice->key->front->shape.dtype);
+}
+
 void skv__pack_reply(const struct slice *slice, struct request *request)
 {
-    if (!skv__contents_read(&slice->contents, &request->payload, pool_of(slice->key),
-                            &request->reply))
+    if (!skv__contents_read(&slice->contents, &request->payload, reply_type(slice, request),
+                            pool_of(slice->key), &request->reply))
         skv__error_keep_first(&request->reply_failure, skv__slice_out_of_memory(slice));
 }
 
@@ -12,7 +17,9 @@ void skv__choose_how_to_reply(const struct slice *slice, struct request *request
 {
     if (!request->ask.wants_value)
         return;
-    if (request->op) {
+    if (reply_type(slice, request) != slice->key->front->shape.dtype) {
+        request->packs_reply = true;
+    } else if (request->op) {
         const struct progress *progress = progress_of(request->op);
         request->writes_outputs = !progress->assembles && (progress->ready & SKV__OUTPUTS_READY);
         request->packs_reply = !request->writes_outputs;
@@ -50,6 +57,7 @@ static void reply_to_other_rank(struct slice *slice, struct request *request,
                                      .slice = slice->index,
                                      .failure = outcome.failure,
                                      .rounds = slice->rounds,
+                                     .squares = outcome.squares,
                                      .breaks_key = outcome.breaks_key};
     bool has_value = request->ask.wants_value && !outcome.failure;
     bool from_slice = has_value && request->reply.form == PAYLOAD_NONE;

@@ -10,6 +10,13 @@ static bool same_recipe(const struct skv__recipe *a, const struct skv__recipe *b
     return memcmp(a, b, sizeof *a) == 0;
 }
 
+static bool compress_differently(const struct skv__ask *a, const struct skv__ask *b)
+{
+    bool matters = skv__is_push(a->kind) || (a->wants_value && b->wants_value);
+    return matters && (a->compression.kind != b->compression.kind ||
+                       a->compression.threshold != b->compression.threshold);
+}
+
 static bool describe_difference(const struct skv__ask *a, const struct skv__ask *b, char *text_a,
                                 char *text_b, size_t room)
 {
@@ -22,6 +29,9 @@ static bool describe_difference(const struct skv__ask *a, const struct skv__ask 
     } else if (!same_recipe(&a->recipe, &b->recipe)) {
         snprintf(text_a, room, "updates with %s", skv__recipe_text(&a->recipe).text);
         snprintf(text_b, room, "with %s", skv__recipe_text(&b->recipe).text);
+    } else if (compress_differently(a, b)) {
+        snprintf(text_a, room, "uses %s", skv__compression_text(&a->compression).text);
+        snprintf(text_b, room, "%s", skv__compression_text(&b->compression).text);
     } else {
         return false;
     }
@@ -145,7 +155,7 @@ struct outcome skv__round_run(struct slice *slice)
         skv__error_assign(&contents->held_failure, NULL);
     }
     if (reader && !delivered && !contents->failure)
-        skv__deliver_slice(reader, slice->index, contents->value);
+        skv__deliver_slice(reader, slice->index, skv__as_source(contents_row(contents, 0)));
     return outcome;
 }
 

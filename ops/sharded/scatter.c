@@ -34,11 +34,13 @@ struct picked skv__picked_for(const struct progress *progress, int64_t slice)
 }
 
 /* Sums of half-precision rows travel unrounded. */
-static skv_dtype dtype_to_send(const struct progress *progress)
+static skv_dtype dtype_of_sums(const struct progress *progress)
 {
-    skv_dtype dtype = progress->op->spec.key->shape.dtype;
-    return progress->selection.pick_count > progress->selection.count ? skv__sum_type(dtype)
-                                                                      : dtype;
+    const struct skv__op_spec *spec = &progress->op->spec;
+    skv_dtype dtype = spec->key->shape.dtype;
+    if (progress->selection.pick_count > progress->selection.count)
+        return skv__sum_type(dtype);
+    return spec->by_id ? dtype : spec->inputs[0]->shape.dtype; /* wider, if it was accumulated */
 }
 
 static bool fill_share(const struct progress *progress, int64_t slice, struct payload *payload)
@@ -47,7 +49,7 @@ static bool fill_share(const struct progress *progress, int64_t slice, struct pa
     const struct skv__selection *selection = &progress->selection;
     struct skv__region region = skv__region_of(&op->spec.key->slicing, slice);
     struct picked picked = skv__picked_for(progress, slice);
-    skv_dtype dtype = dtype_to_send(progress);
+    skv_dtype dtype = is_narrowed(op) ? wire_type_of(op) : dtype_of_sums(progress);
     *payload = skv__payload_of(op->spec.by_id ? PAYLOAD_IDS : PAYLOAD_ROWS, dtype, picked.count,
                                region.width);
     if (!skv__payload_allocate(payload, &op->store->runtime->pool))
@@ -76,7 +78,7 @@ static skv_status deal(struct progress *progress, struct skv__rows *lists)
     bool allocated =
         skv__select(&progress->selection, pool, lists, spec->input_count) &&
         sort_into_bands(progress, spec->key, pool) &&
-        (spec->by_id || skv__selection_fetch_sums(&progress->selection, dtype_to_send(progress)));
+        (spec->by_id || skv__selection_fetch_sums(&progress->selection, dtype_of_sums(progress)));
     /* With no round to complete, an empty push is as good as none. */
     if (allocated && store->type->asynchronous && spec->kind == SKV__PUSH &&
         progress->selection.count == 0)

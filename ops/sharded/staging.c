@@ -1,22 +1,28 @@
 /* Moving an operation's data out of the caller's inputs into buffers of our own.
  *
- * That is needed to sum several values. It also keeps an input from waiting for another rank's
- * program: a rank that refills one tensor for key after key would otherwise deadlock with a rank
- * that takes the keys in another order. And MPI gets its data in host memory, and NCCL on the
- * rank's GPU. */
+ * That is needed to sum several values, and to compress them. It also keeps an input from waiting
+ * for another rank's program: a rank that refills one tensor for key after key would otherwise
+ * deadlock with a rank that takes the keys in another order. And MPI gets its data in host memory,
+ * and NCCL on the rank's GPU. */
 #include "ops/sharded/engine.h"
 
 #include "runtime/util.h"
+
+/* Of several values, or an accumulated one that has the sum type already. */
+static bool is_wide_sum(const struct skv__op *op)
+{
+    return op->spec.input_count > 1 || op->spec.inputs[0]->shape.dtype != op->spec.key->shape.dtype;
+}
 
 bool skv__must_stage(const struct lane *lane, const struct share *share)
 {
     const struct sharded_key *key = lane->key;
     const struct skv__op *op = share->op;
-    if (progress_of(op)->scatters || keeps_data(op))
+    if (progress_of(op)->scatters || keeps_data(op) || is_narrowed(op) || is_encoded(op))
         return true;
     if (key->engine->size == 1)
         return false;
-    if (op->spec.input_count > 1)
+    if (is_wide_sum(op))
         return true;
     /* The transport takes a message from host memory whatever the other rank's program does. */
     const struct slice *slice = own_slice(key, lane - key->lanes);
@@ -47,20 +53,28 @@ struct skv__error *skv__job_failure(const struct skv__op *op, struct skv__error 
     return failure;
 }
 
+static skv_dtype staged_type(const struct skv__op *op)
+{
+    skv_dtype dtype = op->spec.key->shape.dtype;
+    if (keeps_data(op))
+        return kept_type(key_of(op), op->spec.kind);
+    if (is_narrowed(op))
+        return wire_type_of(op);
+    /* A sum of half-precision values travels unrounded. */
+    return is_wide_sum(op) || is_encoded(op) ? skv__sum_type(dtype) : dtype;
+}
+
 static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct payload *staged)
 {
     const struct sharded_key *key = key_of(op);
     struct skv__region region = skv__region_of(&key->front->slicing, slice);
     size_t count = op->spec.input_count;
-    skv_dtype dtype = key->front->shape.dtype;
-    /* A sum of half-precision values travels unrounded. */
-    if (count > 1)
-        dtype = skv__sum_type(dtype);
-    *staged = dense_payload(key, slice, keeps_data(op) ? kept_type(key, op->spec.kind) : dtype);
+    *staged = dense_payload(key, slice, staged_type(op));
+    struct skv__device *place = is_encoded(op) ? key->device : NULL;
     struct skv__source *sources = skv__pool_alloc(pool_of(key), count * sizeof *sources);
     bool allocated =
         sources && skv__payload_allocate_on(
-                       staged, keeps_data(op) ? key->engine->only_device : NULL, pool_of(key));
+                       staged, keeps_data(op) ? key->engine->only_device : place, pool_of(key));
     if (allocated) {
         for (size_t i = 0; i < count; i++)
             sources[i] = skv__as_source(tensor_part(op->spec.inputs[i], &region));

@@ -11,7 +11,11 @@ static size_t list_contributions(const struct slice *slice, bool with_held, stru
     size_t count = 0;
     const struct request *request;
     TAILQ_FOREACH (request, &slice->round, link) {
-        if (request->payload.form != PAYLOAD_NONE)
+        if (is_codes(request->payload.form))
+            lists[count++] = (struct skv__rows){region->rows, .first_id = region->first_row,
+                                                skv__decoded(request, (size_t)region->elements),
+                                                SKV_FLOAT32, region->width};
+        else if (request->payload.form != PAYLOAD_NONE)
             lists[count++] = skv__payload_rows(&request->payload, region);
         for (size_t i = 0; request->reads_inputs && i < request->op->spec.input_count; i++) {
             struct skv__target input = tensor_part(request->op->spec.inputs[i], region);
@@ -66,6 +70,8 @@ bool skv__total_collect(struct total *total, const struct slice *slice, bool wit
         return false;
     struct skv__rows *lists = (struct skv__rows *)(total->terms + most);
     size_t count = list_contributions(slice, with_held, lists);
+    if (skv__work_has_failed())
+        return false;
     size_t dense = 0;
     for (size_t i = 0; i < count; i++)
         dense += !lists[i].ids;
@@ -97,6 +103,17 @@ bool skv__total_spread(struct total *total, const struct slice *slice, const int
     return true;
 }
 
+/* Whether the commit will want a norm is not known yet, and the total is in the cache now. */
+static void measure_held(struct contents *contents)
+{
+    contents->held_squares = 0;
+    if (contents->held.form == PAYLOAD_NONE || skv__is_integer(contents->held.dtype))
+        return;
+    struct skv__rows rows = skv__payload_rows(&contents->held, &contents->region);
+    skv__compute_squares(skv__row_at(&rows, 0), (size_t)(rows.count * rows.width),
+                         &contents->held_squares);
+}
+
 bool skv__total_hold(struct slice *slice)
 {
     struct contents *contents = &slice->contents;
@@ -115,6 +132,7 @@ bool skv__total_hold(struct slice *slice)
         skv__payload_free(&contents->held);
         contents->held = total.sum;
         total.sum = (struct payload){0};
+        measure_held(contents);
     }
     skv__total_free(&total);
     return allocated;

@@ -9,7 +9,7 @@ struct update {
     struct skv__pool *pool;
     const struct skv__rule *rule;
     skv_dtype sum_type;
-    int state_arrays;
+    bool uses[STATE_ARRAYS];
     struct total total;
     int64_t *slots; /* of the total's rows */
 };
@@ -61,9 +61,11 @@ static struct skv__error *run_updater(const struct update *update, struct skv__p
     struct skv__target value = {skv__pool_alloc(update->pool, bytes), update->sum_type};
     struct skv__error *failure;
     if (gradient.data && value.data) {
+        struct skv__source master[] = {skv__as_source(pass.value), {pass.remainder, SKV_FLOAT32}};
+        skv__compute(&(struct skv__pass){pass.count, pass.sources, pass.source_count,
+                                         .value = gradient, .conditioning = pass.conditioning});
         skv__compute(
-            &(struct skv__pass){pass.count, pass.sources, pass.source_count, .value = gradient});
-        skv__transfer(value, skv__as_source(pass.value), pass.count);
+            &(struct skv__pass){pass.count, master, pass.remainder ? 2 : 1, .value = value});
         failure =
             skv__work_wait() ? call_updater(update, pass.count, gradient.data, value.data) : NULL;
     } else {
@@ -73,6 +75,7 @@ static struct skv__error *run_updater(const struct update *update, struct skv__p
         struct skv__source result = skv__as_source(value);
         pass.sources = &result;
         pass.source_count = 1;
+        pass.conditioning = (struct skv__conditioning){0};
         skv__compute(&pass);
     }
     skv__pool_free(gradient.data);
@@ -80,10 +83,14 @@ static struct skv__error *run_updater(const struct update *update, struct skv__p
     return failure;
 }
 
-/* `pass` has its arrays. */
-static struct skv__error *run_rule(const struct update *update, struct skv__pass pass)
+/* `pass` has its sources, value and copies. */
+static struct skv__error *run_rule(const struct update *update, struct skv__pass pass,
+                                   void *const state[STATE_ARRAYS])
 {
     const struct skv__recipe *recipe = &update->rule->recipe;
+    memcpy(pass.state, state, sizeof pass.state);
+    pass.remainder = state[REMAINDER];
+    pass.conditioning = recipe->conditioning;
     if (recipe->kind == SKV__UPDATER)
         return run_updater(update, pass);
     if (recipe->kind == SKV__OPTIMIZER) {
@@ -111,8 +118,7 @@ static struct skv__error *update_every_row(const struct update *update,
                              .value = contents_row(contents, 0),
                              .copies = copies,
                              .copy_count = copy_count};
-    memcpy(pass.state, contents->state, sizeof pass.state);
-    struct skv__error *failure = run_rule(update, pass);
+    struct skv__error *failure = run_rule(update, pass, contents->state);
     skv__pool_free(copies);
     return failure;
 }
@@ -134,13 +140,15 @@ static void move_rows(const struct update *update, struct skv__target stored, vo
     });
 }
 
-static void move_arrays(const struct update *update, const struct skv__pass *packed, bool to_packed)
+static void move_arrays(const struct update *update, void *value, void *const state[STATE_ARRAYS],
+                        bool to_packed)
 {
     const struct contents *contents = update->contents;
-    move_rows(update, contents_row(contents, 0), packed->value.data, to_packed);
-    for (int i = 0; i < update->state_arrays; i++)
-        move_rows(update, (struct skv__target){contents->state[i], update->sum_type},
-                  packed->state[i], to_packed);
+    move_rows(update, contents_row(contents, 0), value, to_packed);
+    for (int i = 0; i < STATE_ARRAYS; i++)
+        if (update->uses[i])
+            move_rows(update, (struct skv__target){contents->state[i], update->sum_type}, state[i],
+                      to_packed);
 }
 
 /* Packs the total's rows and their state, so that the dense kernels serve, and puts them back. */
@@ -149,20 +157,23 @@ static struct skv__error *update_listed_rows(const struct update *update)
     const struct skv__rows *rows = &update->total.rows;
     size_t count = (size_t)(rows->count * rows->width);
     size_t array_bytes = count * skv_dtype_size(update->sum_type);
-    char *packed =
-        skv__work_scratch(skv__work_place(), (1 + (size_t)update->state_arrays) * array_bytes);
+    size_t arrays = 1;
+    for (int i = 0; i < STATE_ARRAYS; i++)
+        arrays += update->uses[i];
+    char *packed = skv__work_scratch(skv__work_place(), arrays * array_bytes);
     if (!packed)
         return skv__slice_out_of_memory(update->slice);
 
     struct skv__source gradient = skv__row_at(rows, 0);
     struct skv__pass pass = {count, &gradient, 1,
                              .value = {packed, update->contents->key->shape.dtype}};
-    for (int i = 0; i < update->state_arrays; i++)
-        pass.state[i] = packed + (1 + (size_t)i) * array_bytes;
-    move_arrays(update, &pass, true);
-    struct skv__error *failure = run_rule(update, pass);
+    void *state[STATE_ARRAYS];
+    for (int i = 0; i < STATE_ARRAYS; i++)
+        state[i] = update->uses[i] ? packed + --arrays * array_bytes : NULL;
+    move_arrays(update, packed, state, true);
+    struct skv__error *failure = run_rule(update, pass, state);
     if (!failure)
-        move_arrays(update, &pass, false);
+        move_arrays(update, packed, state, false);
     return failure;
 }
 
@@ -230,6 +241,25 @@ static struct skv__error *update_from_rows(struct update *update)
     return failure;
 }
 
+/* Decides which arrays the rule uses, and makes them. False without memory. */
+static bool prepare_state(struct update *update)
+{
+    struct contents *contents = update->contents;
+    const struct skv__recipe *recipe = &update->rule->recipe;
+    int arrays = recipe->kind == SKV__OPTIMIZER ? skv__state_arrays(&recipe->optimizer) : 0;
+    for (int i = 0; i < arrays; i++)
+        update->uses[i] = true;
+    update->uses[REMAINDER] = update->sum_type != contents->key->shape.dtype &&
+                              recipe->kind != SKV__REPLACE &&
+                              !(recipe->optimizer.flags & SKV_OPTIMIZER_NO_MASTER_WEIGHTS);
+    for (int i = 0; i < STATE_ARRAYS; i++)
+        if (update->uses[i] && !skv__contents_ensure_state(contents, i))
+            return false;
+    if (!update->uses[REMAINDER])
+        skv__contents_drop_remainder(contents);
+    return true;
+}
+
 struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule *rule,
                                      bool from_held, const struct skv__op *reader, bool *delivered)
 {
@@ -242,17 +272,12 @@ struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule
         contents->installation = SKV__MAX(contents->installation, recipe->installation);
         contents->state_kind = recipe->optimizer.kind;
     }
-    struct update update = {
-        slice,
-        contents,
-        pool_of(slice->key),
-        rule,
-        skv__sum_type(contents->key->shape.dtype),
-        .state_arrays = recipe->kind == SKV__OPTIMIZER ? skv__state_arrays(&recipe->optimizer) : 0};
+    struct update update = {slice, contents, pool_of(slice->key), rule,
+                            .sum_type = skv__sum_type(contents->key->shape.dtype)};
 
     struct skv__error *failure = NULL;
     if (!skv__total_collect(&update.total, slice, from_held) ||
-        !skv__contents_ensure_state(contents, update.state_arrays)) {
+        (!total_is_absent(&update.total) && !prepare_state(&update))) {
         failure = skv__slice_out_of_memory(slice);
     } else if (!total_is_absent(&update.total)) {
         *delivered = !update.total.rows.ids;

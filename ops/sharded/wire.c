@@ -10,6 +10,9 @@ struct fixed_part {
     uint64_t rounds;
     int64_t rows;
     uint64_t cause;
+    double squares;
+    float threshold;
+    uint32_t compression;
     int32_t priority;
     int32_t root;
     uint16_t name_bytes;
@@ -54,6 +57,9 @@ size_t skv__envelope_encode(const struct skv__envelope *envelope, void *header)
         .number = envelope->name.number,
         .slice = envelope->slice,
         .rounds = envelope->rounds,
+        .squares = envelope->squares,
+        .threshold = (float)envelope->ask.compression.threshold,
+        .compression = envelope->ask.compression.kind,
         .priority = envelope->ask.priority,
         .root = envelope->ask.root,
         .name_bytes = skv__name_bytes(envelope->name),
@@ -94,7 +100,8 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
     if (bytes != message_at + fixed.message_bytes || fixed.type >= SKV__MESSAGE_TYPES ||
         fixed.kind >= SKV__OP_KINDS || fixed.name_bytes > SKV_MAX_KEY_LENGTH + 1 ||
         (fixed.name_bytes && start[message_at - 1] != '\0') || fixed.form >= PAYLOAD_FORMS ||
-        fixed.rows < 0 || (fixed.form && !skv_dtype_size(fixed.dtype)))
+        fixed.compression > SKV_COMPRESS_1BIT || fixed.rows < 0 ||
+        (fixed.form && !skv_dtype_size(fixed.dtype)))
         return false;
 
     *envelope = (struct skv__envelope){
@@ -103,7 +110,9 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
         .slice = fixed.slice,
         .payload = {fixed.form, fixed.dtype, .rows = fixed.rows},
         .ask = {fixed.kind, fixed.wants_value, fixed.priority, .root = fixed.root,
-                .keeps_data = fixed.keeps_data},
+                .keeps_data = fixed.keeps_data,
+                .compression = {.kind = fixed.compression, .threshold = fixed.threshold}},
+        .squares = fixed.squares,
         .rounds = fixed.rounds,
         .breaks_key = fixed.breaks_key,
     };

@@ -25,6 +25,7 @@ struct skv__ask {
     int root;
     struct skv__recipe recipe; /* of a PUSH or an APPLY */
     bool keeps_data;           /* on its GPU, in place of a payload */
+    skv_compression compression;
 };
 
 struct skv__description {
@@ -41,6 +42,7 @@ struct skv__envelope {
     struct skv__error *failure;          /* may be null */
     struct skv__ask ask;                 /* REQUEST */
     uint64_t rounds;                     /* REPLY: how many the slice has had */
+    double squares;                      /* REPLY to a HOLD */
     bool breaks_key;                     /* REPLY */
     struct skv__description description; /* DECLARATION */
 };

@@ -30,6 +30,7 @@ bool skv__work_wait(void);
 
 /* Takes over the reference. */
 void skv__work_fail(struct skv__error *error);
+bool skv__work_has_failed(void);
 
 /* Between any two places, which do not overlap; memcpy() where both are the host and nothing is
  * queued. Host memory goes through pinned buffers, so a host source is free again at once. */
