@@ -92,6 +92,8 @@ skv_status skv_graph_create(skv_store *store, const skv_graph_options *given, sk
         free_graph(graph);
         return SKV__NO_MEMORY(__func__);
     }
+    for (size_t i = 0; i < step_count; i++)
+        graph->steps[i].round = i;
     skv__store_lock(store);
     TAILQ_INSERT_TAIL(&store->dependents, &graph->dependent, link);
     skv__store_unlock(store);

@@ -71,6 +71,15 @@ struct skv__graph_step {
     struct skv__watch tasks;
     struct skv__watch operations;
     atomic_size_t tasks_left; /* queued or not */
+    bool accumulates;         /* its gradients, and does not push them */
+    size_t round;             /* its place in the graph's `rounds` */
+};
+
+/* A step that pushes, with those that accumulate for it. Ranks agree on the number of rounds but
+ * not of steps, so a failure waits here, under one of these two origins, for its turn. */
+struct skv__graph_round {
+    char tasks;
+    char operations;
 };
 
 struct skv_graph {
@@ -96,6 +105,9 @@ struct skv_graph {
     struct skv__graph_step *steps;
     size_t step_count;
     int64_t next_step;
+    struct skv__graph_round rounds[SKV_MAX_STEPS_IN_FLIGHT + 1]; /* a ring of `step_count` too */
+    size_t round;         /* the place in it of the next step's */
+    bool round_has_begun; /* with a step that accumulates */
     size_t queued; /* how many nodes, and then pushes, of that step an interrupted run has queued */
     bool is_running;
     atomic_uint_fast64_t marked_trace; /* that has the last boundary between steps, or 0 */

@@ -195,6 +195,27 @@ skv_status skv__pull_rows(const char *call, skv_store *store, struct skv__parame
     return skv__plan_end(&plan, status);
 }
 
+static void plan_gradients(struct skv__plan *plan, struct skv__group *group,
+                           const struct skv__parameter *parameter)
+{
+    for (size_t i = 0; i < parameter->gradient_count; i++)
+        skv__plan_input(plan, group, parameter->gradients[i]->tensor);
+}
+
+skv_status skv__accumulate_gradients(const char *call, skv_store *store,
+                                     struct skv__parameter *parameter, struct skv__watch *watch)
+{
+    struct skv__plan plan;
+    skv_status status = begin_plan(&plan, call, store, parameter);
+    if (status == SKV_OK) {
+        struct skv__group *group = skv__plan_group(&plan, parameter->key, parameter->priority);
+        group->spec.watch = watch;
+        plan_gradients(&plan, group, parameter);
+        status = skv__accumulations_submit(&plan);
+    }
+    return skv__plan_end(&plan, status);
+}
+
 skv_status skv__push_gradients(const char *call, skv_store *store, struct skv__parameter *parameter,
                                struct skv__watch *watch)
 {
@@ -204,12 +225,11 @@ skv_status skv__push_gradients(const char *call, skv_store *store, struct skv__p
         struct skv__group *group = skv__plan_group(&plan, parameter->key, parameter->priority);
         group->spec.kind = store->step.is_open ? SKV__HOLD : SKV__PUSH;
         group->spec.watch = watch;
-        for (size_t i = 0; i < parameter->gradient_count; i++)
-            skv__plan_input(&plan, group, parameter->gradients[i]->tensor);
+        skv__plan_accumulated(&plan, group);
+        plan_gradients(&plan, group, parameter);
         if (!skv__pulls_rows(parameter))
             skv__plan_output(&plan, group, parameter->value->tensor);
-        status =
-            store->step.is_open ? skv__step_submit(&store->step, &plan) : skv__plan_submit(&plan);
+        status = skv__pushes_submit(&plan);
     }
     return skv__plan_end(&plan, status);
 }
@@ -237,5 +257,7 @@ skv_status skv_graph_clear_failure(skv_graph *graph)
     }
     if (status == SKV_OK)
         status = skv__plan_submit(&plan);
+    for (size_t i = 0; status == SKV_OK && i < plan.group_count; i++)
+        skv__accumulated_drop(plan.groups[i].spec.key);
     return skv__plan_end(&plan, status);
 }

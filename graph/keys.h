@@ -20,4 +20,8 @@ skv_status skv__pull_rows(const char *call, skv_store *store, struct skv__parame
 skv_status skv__push_gradients(const char *call, skv_store *store, struct skv__parameter *parameter,
                                struct skv__watch *watch);
 
+/* Adds the gradients to their key's sum: all of them, or none. */
+skv_status skv__accumulate_gradients(const char *call, skv_store *store,
+                                     struct skv__parameter *parameter, struct skv__watch *watch);
+
 #endif

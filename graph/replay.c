@@ -49,23 +49,32 @@ static void wait_for_step(const char *call, const skv_graph *graph, struct skv__
     wait_for(call, graph, &step->operations);
 }
 
-/* Of a step that has ended. A task's failure comes first, since its words are nearer the cause. */
-static struct skv__error *take_failure(const skv_graph *graph, struct skv__graph_step *step)
+/* Of a step that has ended. */
+static void pass_failures_to_round(const skv_graph *graph, const struct skv__graph_step *step)
 {
-    struct skv__error *failure = skv__take_cause(graph->store->runtime, &step->tasks);
-    return failure ? failure : skv__take_cause(graph->store->runtime, &step->operations);
+    const struct skv__graph_round *round = &graph->rounds[step->round];
+    skv__move_failures(graph->store->runtime, &step->tasks, &round->tasks);
+    skv__move_failures(graph->store->runtime, &step->operations, &round->operations);
+}
+
+/* A task's failure comes first, since its words are nearer the cause. */
+static struct skv__error *take_failure(const skv_graph *graph, size_t place)
+{
+    const struct skv__graph_round *round = &graph->rounds[place % graph->step_count];
+    struct skv__error *failure = skv__take_cause(graph->store->runtime, &round->tasks);
+    return failure ? failure : skv__take_cause(graph->store->runtime, &round->operations);
 }
 
 /* Forgets the failures of all steps, and gives the oldest. */
 static struct skv__error *take_all_failures(skv_graph *graph)
 {
+    for (size_t i = 0; i < graph->step_count; i++)
+        pass_failures_to_round(graph, &graph->steps[i]);
     struct skv__error *first = NULL;
-    size_t oldest = graph->queued > 0;
-    for (size_t i = 0; i < graph->step_count; i++) {
-        struct skv__graph_step *step = &graph->steps[place_in_ring(graph, oldest + i)];
-        for (struct skv__error *failure; (failure = take_failure(graph, step));)
+    size_t oldest = graph->round + (graph->round_has_begun || graph->queued > 0);
+    for (size_t i = 0; i < graph->step_count; i++)
+        for (struct skv__error *failure; (failure = take_failure(graph, oldest + i));)
             skv__error_keep_first(&first, failure);
-    }
     return first;
 }
 
@@ -96,13 +105,14 @@ static bool is_serial(const skv_graph *graph)
     return graph->store->runtime->schedule == SKV_SCHEDULE_SERIAL;
 }
 
-/* Looks for a failure only in the step whose place the next one takes, however many more have
- * ended. All ranks then stop after the same number of steps, and none waits for another's push. */
+/* Looks for a failure only in the round whose place a new one takes, however many more have ended.
+ * All ranks then stop after the same number of pushes, and none waits for another's. */
 static skv_status make_room(const char *call, skv_graph *graph)
 {
     struct skv__graph_step *oldest = &graph->steps[place_in_ring(graph, 0)];
     wait_for_step(call, graph, oldest);
-    struct skv__error *failure = take_failure(graph, oldest);
+    pass_failures_to_round(graph, oldest);
+    struct skv__error *failure = graph->round_has_begun ? NULL : take_failure(graph, graph->round);
     if (failure) {
         skv__error_release(skv__graph_drain(call, graph));
         return skv__report_failure(graph->store->runtime, failure);
@@ -227,15 +237,20 @@ static skv_status queue_push(const char *call, skv_graph *graph, struct skv__gra
 {
     if (parameter->gradient_count == 0)
         return SKV_OK;
+    if (step->accumulates)
+        return skv__accumulate_gradients(call, graph->store, parameter, &step->operations);
     if (is_serial(graph))
         wait_for(call, graph, &step->tasks);
     return skv__push_gradients(call, graph->store, parameter, &step->operations);
 }
 
 /* All that can be done again if it fails. */
-static skv_status prepare_step(const char *call, skv_graph *graph, struct skv__graph_step *step)
+static skv_status prepare_step(const char *call, skv_graph *graph, struct skv__graph_step *step,
+                               bool accumulates)
 {
     skv_status status = make_room(call, graph);
+    step->round = graph->round;
+    step->accumulates = accumulates;
     if (status == SKV_OK)
         status = skv__graph_check_keys(call, graph);
     for (size_t i = 0; status == SKV_OK && i < graph->parameter_count; i++)
@@ -248,16 +263,19 @@ static skv_status prepare_step(const char *call, skv_graph *graph, struct skv__g
             status =
                 skv__refresh_value(call, graph->store, graph->parameters[i], &step->operations);
     step->graph = graph;
-    step->tasks.task_ended = task_ended;
+    step->tasks.task_ended = accumulates ? NULL : task_ended; /* a trace's step is a round */
     step->tasks_left = graph->task_count;
     return status;
 }
 
 /* Goes on where an interrupted call stopped, so that every key gets one push for each step. */
-static skv_status queue_step(const char *call, skv_graph *graph)
+static skv_status queue_step(const char *call, skv_graph *graph, bool accumulates)
 {
     struct skv__graph_step *step = &graph->steps[place_in_ring(graph, 0)];
-    skv_status status = graph->queued == 0 ? prepare_step(call, graph, step) : SKV_OK;
+    if (graph->queued > 0 && step->accumulates != accumulates)
+        return SKV__FAIL(SKV_ERR_STATE, "%s: a step is queued in part; call %s() for the rest",
+                         call, accumulates ? "skv_graph_run" : "skv_graph_accumulate");
+    skv_status status = graph->queued == 0 ? prepare_step(call, graph, step, accumulates) : SKV_OK;
     while (status == SKV_OK && graph->queued < graph->node_count + graph->parameter_count) {
         size_t next = graph->queued;
         status = next < graph->node_count
@@ -268,19 +286,31 @@ static skv_status queue_step(const char *call, skv_graph *graph)
     if (status == SKV_OK) {
         graph->queued = 0;
         graph->next_step++;
+        graph->round = (graph->round + !accumulates) % graph->step_count;
+        graph->round_has_begun = accumulates;
     }
+    return status;
+}
+
+static skv_status run(const char *call, skv_graph *graph, bool accumulates)
+{
+    skv_status status = skv__graph_check(call, graph, true);
+    if (status == SKV_OK)
+        status = skv__graph_check_may_wait(call, graph);
+    if (status != SKV_OK)
+        return status;
+    graph->is_running = true;
+    status = queue_step(call, graph, accumulates);
+    graph->is_running = false;
     return status;
 }
 
 skv_status skv_graph_run(skv_graph *graph)
 {
-    skv_status status = skv__graph_check(__func__, graph, true);
-    if (status == SKV_OK)
-        status = skv__graph_check_may_wait(__func__, graph);
-    if (status != SKV_OK)
-        return status;
-    graph->is_running = true;
-    status = queue_step(__func__, graph);
-    graph->is_running = false;
-    return status;
+    return run(__func__, graph, false);
+}
+
+skv_status skv_graph_accumulate(skv_graph *graph)
+{
+    return run(__func__, graph, true);
 }

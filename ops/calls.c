@@ -4,6 +4,7 @@
 #include "runtime/tensor.h"
 #include "runtime/util.h"
 
+#include <starkv/gradient.h>
 #include <starkv/sparse.h>
 
 struct call {
@@ -19,12 +20,18 @@ struct call {
     size_t value_count;
     const skv_entry *outs;
     size_t out_count;
+    bool accumulates;       /* the values of a PUSH go to their keys' sums instead */
     bool in_place;          /* the values are the outputs */
     skv_tensor *const *ids; /* of the rows that the outputs get: one tensor for each, or for all */
     size_t id_count;
     int root;
     int priority;
 };
+
+static bool is_push(const struct call *call)
+{
+    return call->kind == SKV__PUSH && !call->accumulates;
+}
 
 skv_tensor *skv_no_gradient(void)
 {
@@ -78,7 +85,7 @@ static skv_status plan_value(struct skv__plan *plan, const struct call *call,
                              const skv_entry *value)
 {
     skv_store *store = plan->store;
-    bool absent = call->kind == SKV__PUSH && value->tensor == SKV_NO_GRADIENT;
+    bool absent = is_push(call) && value->tensor == SKV_NO_GRADIENT;
     struct skv__key *key = NULL;
     skv_status status = absent ? SKV_OK : check_tensor(plan, value, "value");
     if (status == SKV_OK)
@@ -97,9 +104,11 @@ static skv_status plan_value(struct skv__plan *plan, const struct call *call,
             return SKV__FAIL(SKV_ERR_INVALID, "%s: %s has more than one value", call->name,
                              skv__key_text(key->name).text);
         absent = store->rank != call->root;
-    } else {
+    } else if (is_push(call)) {
         group->spec.kind = store->step.is_open ? SKV__HOLD : SKV__PUSH;
         status = skv__push_check(call->name, store, key);
+        if (group->value_count == 1)
+            skv__plan_accumulated(plan, group);
     }
     if (!absent)
         skv__plan_input(plan, group, value->tensor);
@@ -143,12 +152,19 @@ static skv_status check_call(const skv_store *store, const struct call *call)
         return SKV__NULL_ARGUMENT(call->name, "values");
     if (call->out_count > 0 && !call->outs)
         return SKV__NULL_ARGUMENT(call->name, "outs");
-    if (call->value_count > SIZE_MAX / 2 || call->out_count > SIZE_MAX / 2)
+    if (call->value_count > SIZE_MAX / 4 || call->out_count > SIZE_MAX / 2)
         return SKV__FAIL(SKV_ERR_INVALID, "%s: the list is too long", call->name);
     if (call->root < 0 || call->root >= store->size)
         return SKV__FAIL(SKV_ERR_INVALID, "%s: the root is %d, but the ranks are 0 to %d",
                          call->name, call->root, store->size - 1);
     return SKV_OK;
+}
+
+static skv_status submit(struct skv__plan *plan, const struct call *call)
+{
+    if (call->accumulates)
+        return skv__accumulations_submit(plan);
+    return is_push(call) ? skv__pushes_submit(plan) : skv__plan_submit(plan);
 }
 
 static skv_status run(skv_store *store, struct call call)
@@ -157,16 +173,16 @@ static skv_status run(skv_store *store, struct call call)
     if (status != SKV_OK)
         return status;
     struct skv__plan plan;
+    size_t most_sums = is_push(&call) ? call.value_count : 0;
     skv__store_lock(store);
-    status = skv__plan_begin(&plan, call.name, store, call.value_count + call.out_count);
+    status =
+        skv__plan_begin(&plan, call.name, store, call.value_count + most_sums + call.out_count);
     for (size_t i = 0; status == SKV_OK && i < call.value_count; i++)
         status = plan_value(&plan, &call, &call.values[i]);
     for (size_t i = 0; status == SKV_OK && i < call.out_count; i++)
         status = plan_out(&plan, &call, i);
     if (status == SKV_OK)
-        status = call.kind == SKV__PUSH && store->step.is_open
-                     ? skv__step_submit(&store->step, &plan)
-                     : skv__plan_submit(&plan);
+        status = submit(&plan, &call);
     return skv__plan_end(&plan, status);
 }
 
@@ -250,6 +266,34 @@ skv_status skv_push(skv_store *store, skv_key key, skv_tensor *value, int priori
 skv_status skv_push_many(skv_store *store, const skv_entry *values, size_t count, int priority)
 {
     return run(store, push_call(__func__, values, count, priority));
+}
+
+static skv_status accumulate(skv_store *store, struct call call)
+{
+    call.accumulates = true;
+    return run(store, call);
+}
+
+skv_status skv_accumulate(skv_store *store, skv_key key, skv_tensor *value, int priority)
+{
+    return accumulate(store, push_call(__func__, &(skv_entry){key, value}, 1, priority));
+}
+
+skv_status skv_accumulate_many(skv_store *store, const skv_entry *values, size_t count,
+                               int priority)
+{
+    return accumulate(store, push_call(__func__, values, count, priority));
+}
+
+skv_status skv_drop_accumulated(skv_store *store, skv_key name)
+{
+    struct skv__key *key;
+    skv_status status = skv__lock_target(__func__, store, &name, &key);
+    if (status != SKV_OK)
+        return status;
+    skv__accumulated_drop(key);
+    skv__store_unlock(store);
+    return SKV_OK;
 }
 
 skv_status skv_pull(skv_store *store, skv_key key, skv_tensor *out, int priority)

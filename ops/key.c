@@ -91,16 +91,17 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
     return SKV_OK;
 }
 
+static void release_listed(void *key)
+{
+    skv__accumulated_free(key);
+    skv__key_release(key);
+}
+
 void skv__key_unlist(skv_store *store, struct skv__key *key)
 {
     tdelete(key, &store->keys, skv__name_compare);
     store->key_count--;
-    skv__key_release(key);
-}
-
-static void release_listed(void *key)
-{
-    skv__key_release(key);
+    release_listed(key);
 }
 
 void skv__keys_unlist_all(skv_store *store)

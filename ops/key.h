@@ -2,6 +2,7 @@
 #ifndef SKV_OPS_KEY_H
 #define SKV_OPS_KEY_H
 
+#include "ops/accumulate.h"
 #include "ops/name.h"
 #include "ops/rows/initializer.h"
 #include "ops/rule.h"
@@ -32,6 +33,7 @@ struct skv__key {
     struct skv__treatment own_treatment;
     bool has_own_gradient_options;
     bool has_own_compression;
+    struct skv__accumulator accumulator;
     struct {
         bool named; /* the open step has it on its list */
         bool pushed;

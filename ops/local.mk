@@ -1,4 +1,6 @@
 libcore_la_SOURCES += \
+	ops/accumulate.c \
+	ops/accumulate.h \
 	ops/agenda.c \
 	ops/agenda.h \
 	ops/backend.c \
@@ -24,6 +26,8 @@ libcore_la_SOURCES += \
 	ops/optimizer.h \
 	ops/plan.c \
 	ops/plan.h \
+	ops/rows/addition.c \
+	ops/rows/addition.h \
 	ops/rows/initializer.c \
 	ops/rows/initializer.h \
 	ops/rows/retain.c \

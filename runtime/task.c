@@ -192,13 +192,14 @@ static struct skv__task *allocate_task(skv_runtime *runtime, const skv_task *des
 }
 
 skv_status skv__task_new(const char *call, skv_runtime *runtime, const skv_task *description,
-                         struct skv__task **task)
+                         struct skv__subject subject, struct skv__task **task)
 {
     *task = allocate_task(runtime, description);
     if (!*task)
         return SKV__NO_MEMORY(call);
     struct skv__label label = {SKV__TASK_EVENT, (*task)->priority,
-                               .name = description->name ? description->name : "task"};
+                               .name = description->name ? description->name : "task",
+                               .subject = subject};
     (*task)->event =
         skv__event_open(&runtime->recorder, &label, skv__most_needs(description->use_count));
     skv__counter_add(&runtime->pending);
@@ -276,7 +277,8 @@ skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_ta
                             struct skv__watch *watch)
 {
     struct skv__task *submitted;
-    skv_status status = skv__task_new(call, runtime, description, &submitted);
+    skv_status status =
+        skv__task_new(call, runtime, description, (struct skv__subject){0}, &submitted);
     if (status != SKV_OK)
         return status;
 

@@ -20,6 +20,24 @@ skv_status skv__task_submit(const char *call, skv_runtime *runtime, const skv_ta
 skv_status skv__submit_at(skv_runtime *runtime, const skv_task *description,
                           struct skv__device *place);
 
+/* The same in two halves, for a call that submits several tasks or none. */
+struct skv__placed_task;
+
+struct skv__task_setting {
+    struct skv__device *place;
+    struct skv__subject subject; /* in a trace */
+    struct skv__watch *watch;    /* may be null */
+    /* May be null. Runs once the tensors are released, and borrows the failure, if there is one. */
+    void (*ended)(void *argument, struct skv__error *failure);
+};
+
+/* The result is then either submitted, under submit_lock, or discarded. */
+skv_status skv__placed_new(const char *call, skv_runtime *runtime, const skv_task *description,
+                           const struct skv__task_setting *setting,
+                           struct skv__placed_task **result);
+void skv__placed_submit(struct skv__placed_task *placed);
+void skv__placed_discard(struct skv__placed_task *placed);
+
 /* ---- What the two ways of submitting share ---- */
 
 struct skv__task {
@@ -42,7 +60,7 @@ struct skv__task {
 
 /* Gives a task that is pending until skv__task_end(). */
 skv_status skv__task_new(const char *call, skv_runtime *runtime, const skv_task *description,
-                         struct skv__task **task);
+                         struct skv__subject subject, struct skv__task **task);
 
 /* Takes the task's place in the trace's order. Needs submit_lock. */
 void skv__task_attach(struct skv__task *task, const skv_use *uses);

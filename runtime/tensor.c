@@ -113,9 +113,11 @@ skv_status skv__tensor_register(const char *call, const skv_tensor *draft, skv_t
     tensor->handle =
         skv__buffer_register(tensor->shape.is_sparse ? NULL : tensor->data, fixed_bytes(tensor));
     tensor->home_node = starpu_data_get_home_node(tensor->handle);
-    pthread_mutex_lock(&tensor->runtime->submit_lock);
-    LIST_INSERT_HEAD(&tensor->runtime->tensors, tensor, link);
-    pthread_mutex_unlock(&tensor->runtime->submit_lock);
+    if (!tensor->is_private) {
+        pthread_mutex_lock(&tensor->runtime->submit_lock);
+        LIST_INSERT_HEAD(&tensor->runtime->tensors, tensor, link);
+        pthread_mutex_unlock(&tensor->runtime->submit_lock);
+    }
     *result = tensor;
     return SKV_OK;
 }
@@ -160,6 +162,24 @@ skv_status skv_tensor_destroy(skv_tensor *tensor)
     disclaim_memory(tensor);
     free_tensor(tensor);
     return SKV_OK;
+}
+
+static void free_discarded(void *argument)
+{
+    skv_tensor *tensor = argument;
+    skv_runtime *runtime = tensor->runtime;
+    starpu_data_release_on_node(tensor->handle, tensor->home_node);
+    starpu_data_unregister_submit(tensor->handle);
+    disclaim_memory(tensor);
+    free_tensor(tensor);
+    skv__counter_done(runtime, &runtime->jobs);
+}
+
+void skv__tensor_discard(skv_tensor *tensor)
+{
+    skv__counter_add(&tensor->runtime->jobs);
+    starpu_data_acquire_on_node_cb(tensor->handle, tensor->home_node, STARPU_RW, free_discarded,
+                                   tensor);
 }
 
 size_t skv__uses_add(skv_use *uses, size_t *count, skv_use use)

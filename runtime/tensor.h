@@ -19,6 +19,7 @@ struct skv_tensor {
     bool owns_data;             /* a dense tensor's, which on the host is then a pool buffer */
     struct skv__block *wrapped; /* the caller's device memory, in the register of addresses */
     starpu_data_handle_t handle;
+    bool is_private;
     int home_node; /* the handle's: the host's if it has no bytes, as for a row-sparse tensor */
 
     /* Part of the contents: read and written under the same access as they are. */
@@ -59,6 +60,14 @@ static inline enum starpu_data_access_mode skv__starpu_mode(skv_access access)
  * as the second, which frees what a draft owns. */
 skv_status skv__tensor_register(const char *call, const skv_tensor *draft, skv_tensor **result);
 void skv__tensor_free_contents(const skv_tensor *tensor);
+
+/* A tensor that the caller never sees, and that only holds use. The runtime does not list it, so
+ * these may be called under submit_lock, and neither waits. It begins with any contents, or no
+ * rows. The second frees it once the work that is queued on it has ended. */
+skv_status skv__tensor_create_private(const char *call, skv_runtime *runtime,
+                                      struct skv__device *device, const struct skv__shape *shape,
+                                      skv_tensor **result);
+void skv__tensor_discard(skv_tensor *tensor);
 
 /* Why the caller's pointer cannot be used, such as "is null"; null if it can. Any runtime will do
  * if `runtime` is null. */

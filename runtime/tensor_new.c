@@ -20,7 +20,8 @@ static skv_status draft_tensor(const char *call, skv_runtime *runtime, skv_dtype
     return skv__shape_init(call, &draft->shape, dtype, ndim, shape);
 }
 
-static skv_status allocate_zeros(const char *call, skv_tensor *draft)
+/* On the host it holds zeros. */
+static skv_status allocate_elements(const char *call, skv_tensor *draft)
 {
     size_t bytes = skv__shape_bytes(&draft->shape);
     draft->owns_data = true;
@@ -29,10 +30,16 @@ static skv_status allocate_zeros(const char *call, skv_tensor *draft)
     if (!draft->data)
         return SKV__FAIL(SKV_ERR_NO_MEMORY, "%s: out of %smemory for %s", call,
                          draft->device ? "device " : "", skv__shape_text(&draft->shape).text);
-    if (!draft->device)
-        return SKV_OK;
+    return SKV_OK;
+}
+
+static skv_status allocate_zeros(const char *call, skv_tensor *draft)
+{
+    skv_status status = allocate_elements(call, draft);
+    if (status != SKV_OK || !draft->device)
+        return status;
     skv__work_begin(draft->device);
-    skv__work_zero(draft->data, bytes);
+    skv__work_zero(draft->data, skv__shape_bytes(&draft->shape));
     return skv__work_end_call(call);
 }
 
@@ -47,6 +54,16 @@ static skv_status allocate_no_rows(const char *call, skv_tensor *draft)
     return draft->ids && draft->data ? SKV_OK : SKV__NO_MEMORY(call);
 }
 
+static skv_status complete(const char *call, skv_status (*allocate)(const char *, skv_tensor *),
+                           skv_tensor *draft, skv_tensor **tensor)
+{
+    skv_status status = allocate(call, draft);
+    if (status == SKV_OK)
+        return skv__tensor_register(call, draft, tensor);
+    skv__tensor_free_contents(draft);
+    return status;
+}
+
 static skv_status create(const char *call, skv_status (*allocate)(const char *, skv_tensor *),
                          skv_runtime *runtime, int device, skv_dtype dtype, int ndim,
                          const int64_t *shape, skv_tensor **tensor)
@@ -55,13 +72,15 @@ static skv_status create(const char *call, skv_status (*allocate)(const char *, 
     skv_status status = draft_tensor(call, runtime, dtype, ndim, shape, tensor, &draft);
     if (status == SKV_OK)
         status = skv__device_by_number(call, device, &draft.device);
-    if (status != SKV_OK)
-        return status;
-    status = allocate(call, &draft);
-    if (status == SKV_OK)
-        return skv__tensor_register(call, &draft, tensor);
-    skv__tensor_free_contents(&draft);
-    return status;
+    return status == SKV_OK ? complete(call, allocate, &draft, tensor) : status;
+}
+
+skv_status skv__tensor_create_private(const char *call, skv_runtime *runtime,
+                                      struct skv__device *device, const struct skv__shape *shape,
+                                      skv_tensor **result)
+{
+    skv_tensor draft = {runtime, *shape, device, .is_private = true};
+    return complete(call, shape->is_sparse ? allocate_no_rows : allocate_elements, &draft, result);
 }
 
 skv_status skv_tensor_create(skv_runtime *runtime, skv_dtype dtype, int ndim, const int64_t *shape,

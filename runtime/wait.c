@@ -133,6 +133,15 @@ void skv__log_failure(skv_runtime *runtime, struct skv__error *error, const void
     pthread_mutex_unlock(&runtime->lock);
 }
 
+void skv__move_failures(skv_runtime *runtime, const void *from, const void *to)
+{
+    pthread_mutex_lock(&runtime->lock);
+    for (size_t i = 0; i < runtime->failure_count; i++)
+        if (runtime->failures[i].origin == from)
+            runtime->failures[i].origin = to;
+    pthread_mutex_unlock(&runtime->lock);
+}
+
 static struct skv__error *take_first(skv_runtime *runtime, const void *origin, bool forgets_later)
 {
     struct skv__error *first = NULL;

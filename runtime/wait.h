@@ -64,6 +64,9 @@ skv_status skv__check_may_wait(const char *call);
 /* Keeps a failure for the next wait on `origin`: a store, or the runtime, which covers all. */
 void skv__log_failure(skv_runtime *runtime, struct skv__error *error, const void *origin);
 
+/* Gives the failures of one origin to another. */
+void skv__move_failures(skv_runtime *runtime, const void *from, const void *to);
+
 /* Forgets the failures of `origin`, and gives the first. */
 struct skv__error *skv__take_failure(skv_runtime *runtime, const void *origin);
 

@@ -1,6 +1,7 @@
 # Tests through the public interface. harness.h says how to run one alone.
 
 interface_tests = \
+	tests/test_accumulate \
 	tests/test_arguments \
 	tests/test_async \
 	tests/test_dense \
@@ -63,6 +64,8 @@ tests_libharness_la_LIBADD = libstarkv.la $(CUNIT_LIBS) -lm
 tests_libsuite_la_SOURCES = tests/suite_main.c
 tests_libsuite_la_LIBADD = tests/libharness.la
 
+tests_test_accumulate_SOURCES = tests/test_accumulate.c tests/trace/recorded.c
+
 tests_test_property_SOURCES = \
 	tests/generator.h \
 	tests/model.c \
@@ -78,6 +81,7 @@ tests_test_property_SOURCES = \
 	tests/program_rules.c \
 	tests/test_property.c
 
+tests_test_accumulate_LDADD = tests/libsuite.la $(YAJL_LIBS)
 tests_test_arguments_LDADD = tests/libharness.la
 tests_test_async_LDADD = tests/libsuite.la
 tests_test_dense_LDADD = tests/libsuite.la

@@ -104,16 +104,22 @@ SKV_API skv_status skv_graph_compile(skv_graph *graph);
  * rest of it. */
 SKV_API skv_status skv_graph_run(skv_graph *graph);
 
+/* The same for a micro-batch: its gradients go to skv_accumulate(), and travel with those of the
+ * next skv_graph_run(). Ranks may make different numbers of these calls. To keep them together, a
+ * failure counts as one of that run, and only runs count towards its report, which comes from the
+ * first call of either kind that follows the last of them. */
+SKV_API skv_status skv_graph_accumulate(skv_graph *graph);
+
 /* Waits for all queued steps, with their pushes and pulls. Returns their first unreported failure,
  * and counts the later ones as reported. */
 SKV_API skv_status skv_graph_wait(skv_graph *graph);
 
 /* Waits for all queued steps and counts their failures as reported. Then does skv_clear_failure()
- * for every key that the graph pushes to, so that training can go on from the keys' last good
- * values. All ranks call it, after the same number of steps. */
+ * and skv_drop_accumulated() for every key that the graph pushes to, so that training can go on
+ * from the keys' last good values. All ranks call it, after the same number of runs. */
 SKV_API skv_status skv_graph_clear_failure(skv_graph *graph);
 
-/* Inside a node: the number of its step, counted from 0 for each graph. Elsewhere: -1. */
+/* Inside a node: the number of its step or micro-batch, from 0 in each graph. Elsewhere: -1. */
 SKV_API int64_t skv_graph_step(void);
 
 /* ---- Priorities and pictures, of a compiled graph ---- */

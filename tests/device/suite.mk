@@ -31,6 +31,7 @@ tests_device_suite_SOURCES = \
 	tests/device/suite_rows.c \
 	tests/device/usage.c \
 	tests/device/usage.h \
+	tests/test_accumulate.c \
 	tests/test_async.c \
 	tests/test_dense.c \
 	tests/test_distributed.c \

@@ -6,6 +6,7 @@ graph_tests = \
 	tests/graph/test_property \
 	tests/graph/test_schedule \
 	tests/graph/test_trace \
+	tests/graph/test_training \
 	tests/graph/test_values
 
 if HAVE_CUNIT
@@ -24,6 +25,7 @@ tests_graph_test_property_SOURCES = \
 	tests/graph/test_property.c
 
 tests_graph_test_trace_SOURCES = tests/graph/test_trace.c tests/trace/recorded.c
+tests_graph_test_training_SOURCES = tests/graph/test_training.c tests/trace/recorded.c
 
 tests_graph_test_compile_LDADD = tests/graph/libnodes.la
 tests_graph_test_dot_LDADD = tests/graph/libnodes.la
@@ -31,6 +33,7 @@ tests_graph_test_failures_LDADD = tests/graph/libnodes.la
 tests_graph_test_property_LDADD = tests/graph/libnodes.la
 tests_graph_test_schedule_LDADD = tests/graph/libnodes.la
 tests_graph_test_trace_LDADD = tests/graph/libnodes.la $(YAJL_LIBS)
+tests_graph_test_training_LDADD = tests/graph/libnodes.la $(YAJL_LIBS)
 tests_graph_test_values_LDADD = tests/graph/libnodes.la
 
 # With its own copy of the library, whose allocations it can make fail.
