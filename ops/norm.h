@@ -11,7 +11,7 @@
  * that the step has pushed. */
 bool skv__wants_norm(const skv_commit_options *options);
 skv_status skv__norm_begin(const char *call, skv_store *store, const skv_commit_options *options,
-                           struct skv__norm **norm);
+                           struct skv__norm **result);
 
 /* The APPLY does not start before the norm is known, which scales it, or makes it a DISCARD. */
 void skv__norm_gate(struct skv__norm *norm, struct skv__op *apply);
