@@ -34,7 +34,7 @@ struct settings {
     int64_t steps;
     int64_t rounds;
     double link_mbit;      /* NAN until it is given or measured; one rank has none */
-    const char *mode_list; /* null: all */
+    const char *mode_list; /* null: the default ones */
     bool modes[MODE_COUNT];
     const char *trace;
     bool json;
@@ -46,8 +46,8 @@ struct benchmark {
     struct linear_stack stack;
     struct mode_run run;
     double round_ms[MAX_ROUNDS][SERIES_COUNT]; /* NAN for what is not run */
-    const char *first_mode; /* the first that trained, which gave the checksum; null until then */
-    uint32_t checksum;      /* of the weights after a run */
+    const char *first_mode; /* the first that gave the checksum; null until then */
+    uint32_t checksum;      /* of the weights after a run that leaves gradients alone */
 };
 
 static const char *series_name(int series)
@@ -96,6 +96,8 @@ static skv_status check_weights(struct benchmark *bench, enum mode mode)
     uint32_t checksum = 0;
     TRY(job_agree(&bench->job, stack_checksum(&bench->stack, &checksum)));
     TRY(job_require_same(&bench->job, checksum, "weights"));
+    if (mode_treats_gradients(mode))
+        return stack_check_expected(&bench->stack, &bench->run.expected[mode], mode_names[mode]);
     if (!bench->first_mode) {
         bench->first_mode = mode_names[mode];
         bench->checksum = checksum;
@@ -184,6 +186,8 @@ static void print_results(const struct benchmark *bench)
     record_ratio(&record, bench, MODE_GRAPH, MODE_PRIORITY);
     record_ratio(&record, bench, MODE_GRAPH, MODE_GRAPH_HAND);
     record_ratio(&record, bench, MODE_TRACED, MODE_PRIORITY);
+    record_ratio(&record, bench, MODE_NORM, MODE_PRIORITY);
+    record_ratio(&record, bench, MODE_PRIORITY, MODE_BFLOAT16);
     char checksum[16];
     snprintf(checksum, sizeof checksum, "%08" PRIx32, bench->checksum);
     if (bench->first_mode)
@@ -210,6 +214,9 @@ static skv_status run(struct benchmark *bench)
     bench->run.stack = &bench->stack;
     bench->run.timed_steps = settings->steps;
     bench->run.trace_path = settings->trace;
+    for (enum mode mode = 0; mode < MODE_COUNT; mode++)
+        if (settings->modes[mode] && mode_treats_gradients(mode))
+            TRY(mode_prepare(&bench->run, mode));
     for (int64_t round = 0; round < settings->rounds; round++)
         TRY(run_round(bench, round));
     if (job->rank == 0)
@@ -228,7 +235,7 @@ static enum mode find_mode(const char *program, const char *name, size_t length)
 static void choose_modes(const char *program, struct settings *settings)
 {
     for (enum mode mode = 0; mode < MODE_COUNT; mode++)
-        settings->modes[mode] = !settings->mode_list;
+        settings->modes[mode] = !settings->mode_list && !mode_treats_gradients(mode);
     for (const char *name = settings->mode_list; name;) {
         const size_t length = strcspn(name, ",");
         settings->modes[find_mode(program, name, length)] = true;
@@ -251,7 +258,7 @@ static struct settings parse_settings(const char *program, int argc, char **argv
          .min = 1, .max = MAX_TIMED_STEPS},
         {"rounds", "N", "runs of each mode", .integer = &settings.rounds, .min = 1,
          .max = MAX_ROUNDS},
-        {"modes", "LIST", "the modes to run, with commas (default: all)",
+        {"modes", "LIST", "the modes to run, with commas (default: all but the last two)",
          .text = &settings.mode_list},
         {"trace", "FILE", "keep the trace of the last traced run", .text = &settings.trace},
         {"link-mbit", "RATE", "the link's Mbit/s, for the bound (default: measure it)",
@@ -268,7 +275,9 @@ static struct settings parse_settings(const char *program, int argc, char **argv
                   "  graph                   a graph with derived priorities\n"
                   "  graph_hand              the graph with the loop's priorities\n"
                   "  traced                  priority, while recording; under STARKV_TRACE only if "
-                  "asked for",
+                  "asked for\n"
+                  "  norm                    priority, with a norm limit that clips every step\n"
+                  "  bfloat16                priority, with bfloat16 on the wire",
                   options, argc, argv);
     choose_modes(program, &settings);
     return settings;

@@ -55,9 +55,9 @@ skv_status stack_create(const struct job *job, int depth, int width, int batch,
 
     /* The loss is half the mean squared error. Its curvature is at most about the depth, so this
      * rate is stable at any size. */
-    skv_optimizer sgd = skv_sgd(0.1 / depth);
-    sgd.gradient_scale = 1 / ((double)batch * width * job->ranks);
-    return skv_store_set_optimizer(job->store, &sgd);
+    stack->sgd = skv_sgd(0.1 / depth);
+    stack->sgd.gradient_scale = 1 / ((double)batch * width * job->ranks);
+    return skv_store_set_optimizer(job->store, &stack->sgd);
 }
 
 /* Weights near the identity keep activations and gradients near 1 at any depth. */

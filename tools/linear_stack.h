@@ -25,6 +25,7 @@ struct linear_stack {
     int batch;
     struct stack_layer layers[STACK_MAX_LAYERS];
     skv_tensor *target; /* (batch, width) */
+    skv_optimizer sgd;  /* the store's */
 };
 
 /* All ranks call these two. The second puts the first weights in the layers and in the store, and

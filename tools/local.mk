@@ -30,6 +30,8 @@ tools_starkv_SOURCES += \
 	tools/link_rate.h \
 	tools/overlap_modes.c \
 	tools/overlap_modes.h \
+	tools/stack_expected.c \
+	tools/stack_expected.h \
 	tools/stack_graph.c \
 	tools/stack_loop.c \
 	tools/stack_steps.h

@@ -13,7 +13,7 @@
 const char *const mode_names[MODE_COUNT] = {
     [MODE_COMPUTE] = "compute", [MODE_PRIORITY] = "priority", [MODE_FIFO] = "fifo",
     [MODE_SERIAL] = "serial",   [MODE_GRAPH] = "graph",       [MODE_GRAPH_HAND] = "graph_hand",
-    [MODE_TRACED] = "traced"};
+    [MODE_TRACED] = "traced",   [MODE_NORM] = "norm",         [MODE_BFLOAT16] = "bfloat16"};
 
 static skv_schedule schedule_of(enum mode mode)
 {
@@ -22,20 +22,36 @@ static skv_schedule schedule_of(enum mode mode)
     return mode == MODE_SERIAL ? SKV_SCHEDULE_SERIAL : SKV_SCHEDULE_PRIORITY;
 }
 
+static int64_t all_steps(const struct mode_run *run)
+{
+    return WARM_UP_STEPS + run->timed_steps + 1;
+}
+
+skv_status mode_prepare(struct mode_run *run, enum mode mode)
+{
+    return stack_expect(run->stack, mode == MODE_NORM ? CLIPPED_TO_HALF : ROUNDED_TO_BFLOAT16,
+                        all_steps(run), &run->expected[mode]);
+}
+
 static skv_status run_steps(struct mode_run *run, enum mode mode)
 {
     const struct job *job = run->stack->job;
-    const int64_t steps = WARM_UP_STEPS + run->timed_steps + 1;
+    const int64_t steps = all_steps(run);
+    const double *max_norms =
+        mode == MODE_NORM ? skv_tensor_data(run->expected[mode].limits) : NULL;
+    const skv_compression bfloat16 = skv_compression_of(SKV_COMPRESS_BFLOAT16, 0);
+    TRY(skv_store_set_compression(job->store, mode == MODE_BFLOAT16 ? &bfloat16 : NULL));
     TRY(skv_runtime_set_schedule(job->runtime, schedule_of(mode)));
     if (mode == MODE_GRAPH || mode == MODE_GRAPH_HAND)
         TRY(stack_run_graph(run->stack,
                             mode == MODE_GRAPH ? PRIORITIES_DERIVED : PRIORITIES_BY_HAND,
                             mode_names[mode], steps, run->times));
     else
-        TRY(stack_run_loop(run->stack, mode == MODE_COMPUTE ? NULL : job->store, mode_names[mode],
-                           steps, run->times));
+        TRY(stack_run_loop(run->stack, mode == MODE_COMPUTE ? NULL : job->store, max_norms,
+                           mode_names[mode], steps, run->times));
     /* Keeps a fast rank's next work away from a slow rank's last step. */
     TRY(skv_barrier(job->store));
+    TRY(skv_store_set_compression(job->store, NULL));
     return skv_runtime_set_schedule(job->runtime, SKV_SCHEDULE_PRIORITY);
 }
 

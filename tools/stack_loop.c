@@ -48,15 +48,21 @@ static skv_status backward(const struct linear_stack *stack, skv_store *store,
     return SKV_OK;
 }
 
-skv_status stack_run_loop(const struct linear_stack *stack, skv_store *store, const char *name,
-                          int64_t steps, struct step_times *times)
+skv_status stack_run_loop(const struct linear_stack *stack, skv_store *store,
+                          const double *max_norms, const char *name, int64_t steps,
+                          struct step_times *times)
 {
     for (int64_t step = 0; step < steps; step++) {
         TRY(forward(stack, &times[step]));
         skv_trace_step(stack->job->runtime, name);
         times[step].backward_start_ms = wall_ms();
         loss(stack);
+        if (max_norms)
+            TRY(skv_step_begin(store));
         TRY(backward(stack, store, &times[step]));
+        if (max_norms)
+            TRY(skv_step_commit(store, &(skv_commit_options){sizeof(skv_commit_options),
+                                                             .max_norm = max_norms[step]}));
     }
     return SKV_OK;
 }

@@ -13,9 +13,11 @@ struct step_times {
 };
 
 /* The caller's own loop, which gives layer k the priority -k. With a null store it only computes.
- * In a trace its steps have that name, and go from one backward pass to the next. */
-skv_status stack_run_loop(const struct linear_stack *stack, skv_store *store, const char *name,
-                          int64_t steps, struct step_times *times);
+ * `max_norms`, unless it is null, has a limit for each step's gradient. In a trace its steps have
+ * that name, and go from one backward pass to the next. */
+skv_status stack_run_loop(const struct linear_stack *stack, skv_store *store,
+                          const double *max_norms, const char *name, int64_t steps,
+                          struct step_times *times);
 
 enum graph_priorities {
     PRIORITIES_DERIVED,

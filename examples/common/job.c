@@ -53,8 +53,7 @@ int job_finish(struct job *job, skv_status status)
     return status == SKV_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/* Sums a tensor over the ranks, in place. */
-static skv_status sum_tensor(const struct job *job, skv_tensor *tensor)
+skv_status job_sum_tensor(const struct job *job, skv_tensor *tensor)
 {
     const skv_key key = skv_key_str("numbers");
     TRY(skv_init(job->numbers, key, tensor, NULL));
@@ -72,7 +71,7 @@ static skv_status gather(const struct job *job, const double *values, size_t cou
     TRY(skv_tensor_create(job->runtime, SKV_FLOAT64, 2, shape, table));
     double *rows = skv_tensor_data(*table);
     memcpy(rows + (size_t)job->rank * count, values, count * sizeof *values);
-    return sum_tensor(job, *table);
+    return job_sum_tensor(job, *table);
 }
 
 static skv_status reduce(const struct job *job, double *values, size_t count,
@@ -141,7 +140,7 @@ skv_status job_concatenate(const struct job *job, const double *values, size_t c
     TRY(skv_tensor_create(job->runtime, SKV_FLOAT64, 1, &total, all));
     if (count > 0)
         memcpy((double *)skv_tensor_data(*all) + first, values, count * sizeof *values);
-    return sum_tensor(job, *all);
+    return job_sum_tensor(job, *all);
 }
 
 /* Gives every rank the status and the message of rank `root`, and fails with them. */

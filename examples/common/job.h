@@ -23,6 +23,12 @@ skv_status job_start_with(struct job *job, const char *program, const char *stor
  * and returns the exit status. Memory that tensors wrapped may be freed afterwards. */
 int job_finish(struct job *job, skv_status status);
 
+/* Whether this rank takes part in writing the store to a file: all do, unless each has a copy. */
+static inline bool job_writes_for(const struct job *job, const skv_store *store)
+{
+    return skv_store_size(store) == job->ranks || job->rank == 0;
+}
+
 /* Fails on every rank if `status` is a failure on any. Follow whatever can fail on one rank alone
  * with this, or the others would wait for that rank. */
 skv_status job_agree(const struct job *job, skv_status status);
@@ -34,6 +40,9 @@ skv_status job_share_failure(const struct job *job, skv_status status, int64_t p
 /* Gives every rank a new float64 vector of all ranks' values, in rank order. Counts may differ. */
 skv_status job_concatenate(const struct job *job, const double *values, size_t count,
                            skv_tensor **all);
+
+/* Sums a tensor over the ranks, in place. */
+skv_status job_sum_tensor(const struct job *job, skv_tensor *tensor);
 
 /* Replace each value with its sum, or its maximum, over the ranks. */
 skv_status job_sum(const struct job *job, double *values, size_t count);

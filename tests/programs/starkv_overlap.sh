@@ -17,6 +17,16 @@ has_all_times() {
     done
 }
 
+# Each of these runs fails unless its weights are those that the tool works out by hand.
+treats_gradients() { # RANKS
+    succeeds on_ranks "$1" "${overlap[@]}" --json --modes priority,norm,bfloat16
+    is_json_object
+    for field in norm_ms bfloat16_ms norm_over_priority priority_over_bfloat16; do
+        holds "$(json_field $field) > 0"
+    done
+    [[ $(json_field checksum) == "$checksum" ]] || fail "they change the weights of priority"
+}
+
 are_null() { # FIELD...
     for field; do
         [[ $(json_field "$field") == null ]] || fail "$field is not null"
@@ -31,7 +41,7 @@ fails 2 "--layers takes an integer from 1" starkv bench overlap --layers 0
 mkdir temporary
 TMPDIR=$PWD/temporary succeeds "${overlap[@]}" --json
 has_all_times
-are_null link_mbit
+are_null link_mbit norm_ms bfloat16_ms
 ! compgen -G 'temporary/starkv-trace*' || fail "the temporary trace is still there"
 checksum=$(json_field checksum)
 succeeds "${overlap[@]}" --json --steps 3
@@ -49,6 +59,8 @@ succeeds "${overlap[@]}" --json --modes graph,priority,traced --rounds 1 --trace
 [[ $(json_field checksum) == "$checksum" ]] || fail "the graph gives other weights"
 contains kept.json '"forward 0"'
 
+treats_gradients 1
+
 STARKV_TRACE=all.json succeeds "${overlap[@]}" --json
 are_null traced_ms traced_over_priority
 contains all.json '"graph_hand"'
@@ -59,7 +71,7 @@ fails 2 "--trace needs the mode 'traced'" "${overlap[@]}" --modes fifo --trace u
 fails 1 missing/trace.json "${overlap[@]}" --trace missing/trace.json
 
 # The deepest and thinnest stack is the first to overflow or underflow.
-succeeds "${overlap[@]}" --layers 128 --width 1 --batch 1 --rounds 1 --modes priority,graph
+succeeds "${overlap[@]}" --layers 128 --width 1 --batch 1 --rounds 1 --modes priority,graph,norm,bfloat16
 
 have_mpi || exit 0
 
@@ -67,6 +79,8 @@ succeeds on_ranks 2 "${overlap[@]}" --json
 has_all_times
 holds "$(json_field ranks) == 2 && $(json_field link_mbit) > 0"
 checksum=$(json_field checksum)
+
+treats_gradients 2
 
 # Three layers of 10,000 bytes take 240 s at 1 kbit/s, beside which computing is nothing.
 succeeds on_ranks 2 "${overlap[@]}" --json --link-mbit 0.001 --modes compute,serial
