@@ -83,7 +83,7 @@ struct skv__recipe_text skv__recipe_text(const struct skv__recipe *recipe)
     if (recipe->conditioning.divisor != 0)
         append_number(&result, "the mean of", recipe->conditioning.divisor);
     if (recipe->conditioning.scale != 0)
-        append_number(&result, "scaled by", recipe->conditioning.scale);
+        append_number(&result, "scaled for max_norm by", recipe->conditioning.scale);
     if (recipe->conditioning.limit != 0)
         append_number(&result, "clip_value", recipe->conditioning.limit);
     skv__append(result.text, sizeof result.text, " after %u rules for the store and %u for the key",

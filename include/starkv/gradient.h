@@ -53,8 +53,9 @@ typedef enum skv_compression_kind {
     SKV_COMPRESS_BFLOAT16 = 1,
     SKV_COMPRESS_FLOAT16 = 2,
 
-    /* For dense float32, float16 and bfloat16 keys; outputs and row-sparse values stay exact. Each
-     * rank keeps a residual r for each element. A push adds to it, and takes out what it sends:
+    /* For dense float32, float16 and bfloat16 keys. Outputs stay exact, and so does a push with any
+     * row-sparse value. Each rank keeps a residual r for each element. A push adds to it, and takes
+     * out what it sends:
      *
      *   2-bit  +threshold if r >= threshold, -threshold if r <= -threshold, and otherwise 0
      *   1-bit  +1 if r > threshold, and otherwise -1
