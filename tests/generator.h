@@ -13,6 +13,7 @@ struct generator {
     /* If so, no optimizer decays every row, which such keys would refuse. */
     bool has_initializers;
     bool in_step;
+    unsigned absent_ranks;
     struct rule store_rule;
     struct key_state {
         bool exists;
@@ -30,11 +31,16 @@ enum key_filter {
 
 /* From one to `most` different keys, or none if there is no such key. */
 int choose_keys(struct generator *generator, enum key_filter filter, int most, int *keys);
+const struct layout *layout_of_key(const struct generator *generator, int key);
 bool is_integer_key(const struct generator *generator, int key);
 
 /* Each gives false if the operation is not possible now. */
 bool generate_set_rule(struct generator *generator, struct operation *operation);
 bool generate_hyperparameters(struct generator *generator, struct operation *operation);
 bool generate_learning_rate(struct generator *generator, struct operation *operation);
+bool generate_gradient_options(struct generator *generator, struct operation *operation);
+bool generate_compression(struct generator *generator, struct operation *operation);
+
+void choose_commit_options(struct generator *generator, struct operation *operation);
 
 #endif

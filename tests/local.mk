@@ -4,16 +4,19 @@ interface_tests = \
 	tests/test_accumulate \
 	tests/test_arguments \
 	tests/test_async \
+	tests/test_compression \
 	tests/test_dense \
 	tests/test_distributed \
 	tests/test_endings \
 	tests/test_failures \
+	tests/test_gradients \
 	tests/test_guest \
 	tests/test_initializers \
 	tests/test_keys \
 	tests/test_leave \
 	tests/test_lost_ranks \
 	tests/test_mismatch \
+	tests/test_norm \
 	tests/test_options \
 	tests/test_orders \
 	tests/test_property \
@@ -48,6 +51,8 @@ tests_libharness_la_SOURCES = \
 	tests/counters.h \
 	tests/fixtures.c \
 	tests/fixtures.h \
+	tests/gradient_fixtures.c \
+	tests/gradient_fixtures.h \
 	tests/harness.c \
 	tests/harness.h \
 	tests/launcher.c \
@@ -70,24 +75,34 @@ tests_test_property_SOURCES = \
 	tests/generator.h \
 	tests/model.c \
 	tests/model.h \
+	tests/model_contents.c \
+	tests/model_gradient.c \
+	tests/model_gradient.h \
 	tests/model_key.c \
 	tests/model_key.h \
+	tests/model_optimizer.c \
+	tests/model_optimizer.h \
 	tests/model_rows.c \
 	tests/model_rows.h \
 	tests/program.c \
 	tests/program.h \
+	tests/program_gradients.c \
 	tests/program_order.c \
 	tests/program_print.c \
 	tests/program_rules.c \
+	tests/program_run.h \
+	tests/program_run_settings.c \
 	tests/test_property.c
 
 tests_test_accumulate_LDADD = tests/libsuite.la $(YAJL_LIBS)
 tests_test_arguments_LDADD = tests/libharness.la
 tests_test_async_LDADD = tests/libsuite.la
+tests_test_compression_LDADD = tests/libsuite.la
 tests_test_dense_LDADD = tests/libsuite.la
 tests_test_distributed_LDADD = tests/libsuite.la
 tests_test_endings_LDADD = tests/libharness.la
 tests_test_failures_LDADD = tests/libsuite.la
+tests_test_gradients_LDADD = tests/libsuite.la
 tests_test_guest_LDADD = tests/libharness.la
 tests_test_initializers_LDADD = tests/libsuite.la
 tests_test_keys_LDADD = tests/libsuite.la
@@ -95,6 +110,7 @@ tests_test_leave_LDADD = tests/libsuite.la
 tests_test_lost_ranks_LDADD = tests/libharness.la
 tests_test_mismatch_LDADD = tests/libsuite.la
 tests_test_mpi_LDADD = tests/libharness.la $(MPI_LIBS)
+tests_test_norm_LDADD = tests/libsuite.la
 tests_test_options_LDADD = tests/libharness.la
 tests_test_orders_LDADD = tests/libsuite.la
 tests_test_property_LDADD = tests/libsuite.la

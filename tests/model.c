@@ -1,119 +1,80 @@
 #include "model.h"
 
 #include "fixtures.h"
-#include "random.h"
+#include "model_gradient.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 struct model {
     const struct program *program;
-    const struct array *initial_values;
+    const struct observation *observations;
     int next_operation;
     int step_start; /* the number of the open step's OP_BEGIN, or -1 */
-    struct rule store_rule;
+    struct settings store;
     struct key keys[KEYS];
     struct rows tensors[MAX_RANKS][TENSORS];
+    double norms[MAX_OPERATIONS];
 };
 
-/* ---- The caller's own computations ---- */
-
-static double random_real(struct random *random)
+static struct settings settings_of(const struct model *model, int key)
 {
-    static const int exponents[] = {0, 0, 0, 0, 0, 0, 1, 2, 3, -1, -2, -3, -7, -16, -22, 9, 14};
-    if (one_in(random, 12))
-        return one_in(random, 2) ? 0.0 : -0.0;
-    double unit = (double)(int64_t)random_bits(random) * 0x1p-63;
-    return ldexp(unit, RANDOM_ITEM(random, exponents));
+    return settings_in_force(&model->store, &model->keys[key]);
 }
 
-static void fill_randomly(struct array array, uint64_t seed)
+/* Adds the rank's values for the key to what it has accumulated. False if it names no such key. */
+static bool accumulate(struct model *model, const struct operation *operation, int rank, int key)
 {
-    struct random random = {seed};
-    for (size_t i = 0; i < array.count; i++) {
-        if (is_integer_type(array.dtype)) {
-            int64_t divisor = (int64_t)1 << random_below(&random, 8) * 8;
-            set_integer(array, i, (int64_t)random_bits(&random) / divisor);
-        } else {
-            set_real(array, i, random_real(&random));
-        }
+    const struct list *values = &operation->calls[rank].values;
+    bool named = false;
+    for (int i = 0; i < values->count; i++) {
+        struct item item = values->items[i];
+        named |= item.key == key;
+        if (item.key == key && item.tensor != NO_GRADIENT)
+            add_rows(&model->keys[key].accumulated[rank], model->tensors[rank][item.tensor]);
     }
+    return named;
 }
 
-/* Draws from a range of random width, so that some lists repeat ids a lot. */
-static void fill_with_ids(struct array ids, int height, struct random *random)
+/* What the rank has accumulated counts as one value. */
+static bool pushes_rows(const struct model *model, const struct list *values, int rank, int key)
 {
-    if (ids.count == 0)
-        return;
-    int width = 1 + random_below(random, height);
-    int first = random_below(random, height);
-    for (size_t i = 0; i < ids.count; i++)
-        set_integer(ids, i, (first + random_below(random, width)) % height);
-}
-
-struct rows random_contents(const struct layout *layout, uint64_t seed)
-{
-    struct random random = {seed};
-    int height = (int)layout->shape[0];
-    int most = one_in(&random, 3) && height > 2 ? 3 : 2 * height;
-    struct rows rows = new_rows(layout, (size_t)random_below(&random, most + 1));
-    if (layout->holds_ids)
-        fill_with_ids(rows.elements, height, &random);
-    else
-        fill_randomly(rows.elements, random_bits(&random));
-    if (layout->sparse)
-        fill_with_ids((struct array){rows.ids, SKV_INT64, rows.count}, height, &random);
+    bool rows = model->keys[key].accumulated[rank].sparse;
+    for (int i = 0; i < values->count; i++)
+        if (values->items[i].key == key && values->items[i].tensor != NO_GRADIENT)
+            rows |= model->program->tensors[values->items[i].tensor].sparse;
     return rows;
 }
 
-struct rows initial_contents(const struct program *program, int rank, int tensor)
+static struct table round_total(struct model *model, const struct operation *push, int number)
 {
-    uint64_t seed = (program->seed * MAX_RANKS + (uint64_t)rank) * TENSORS + (uint64_t)tensor;
-    return random_contents(&program->tensors[tensor], seed);
-}
-
-void mix_arrays(struct array target, struct array source)
-{
-    for (size_t i = 0; i < target.count; i++) {
-        if (is_integer_type(target.dtype))
-            set_integer(target, i, get_integer(target, i) / 2 - get_integer(source, i) / 4);
-        else
-            set_real(target, i, get_real(target, i) / 2 - get_real(source, i) / 4);
-    }
-}
-
-void apply_updater(struct array value, struct array gradient, int64_t offset, int factor)
-{
-    for (size_t i = 0; i < value.count; i++) {
-        int64_t bias = (offset + (int64_t)i) % 7 * factor;
-        if (is_integer_type(value.dtype))
-            set_integer(value, i, get_integer(value, i) / 2 + bias);
-        else
-            set_real(value, i, get_real(value, i) / 2 + (double)bias / 8);
-    }
-    add_array(value, gradient);
-}
-
-/* ---- Operations ---- */
-
-static struct table round_total(const struct model *model, const struct operation *push, int key)
-{
+    struct key *key = &model->keys[number];
     struct table total = {0};
     for (int rank = 0; rank < model->program->ranks; rank++) {
-        const struct list *values = &push->calls[rank].values;
-        struct table rank_sum = {0};
-        for (int i = 0; i < values->count; i++)
-            if (values->items[i].key == key && values->items[i].tensor != NO_GRADIENT)
-                add_rows(&rank_sum, model->tensors[rank][values->items[i].tensor]);
-        add_table(&total, rank_sum);
-        discard_table(&rank_sum);
+        bool has_rows = pushes_rows(model, &push->calls[rank].values, rank, number);
+        if (!accumulate(model, push, rank, number))
+            continue;
+        compress_sum(key, rank, settings_of(model, number).compression, has_rows,
+                     key->accumulated[rank]);
+        add_table(&total, key->accumulated[rank]);
+        discard_table(&key->accumulated[rank]);
     }
     return total;
 }
 
-static void update(const struct model *model, struct key *key, struct table total)
+static void update(struct model *model, int number, double norm_factor, struct table total)
 {
-    apply_total(key, key->own_rule.kind != RULE_NONE ? &key->own_rule : &model->store_rule, total);
+    struct key *key = &model->keys[number];
+    if (!total.elements.data)
+        return;
+    struct settings settings = settings_of(model, number);
+    treat_total(&settings, model->program->ranks, holds_gradients(key) ? norm_factor : 1, total);
+    apply_total(key, &settings.rule, total);
+}
+
+static struct table output_value(const struct model *model, int key)
+{
+    return value_for_outputs(&model->keys[key], settings_of(model, key).compression);
 }
 
 static void set_tensor(struct model *model, int rank, int tensor, struct rows contents)
@@ -130,15 +91,23 @@ static void write_outputs(struct model *model, const struct operation *operation
         int count = call->outs.count;
         struct rows results[MAX_ITEMS];
         for (int i = 0; i < count; i++) {
-            struct table value = model->keys[call->outs.items[i].key].value;
+            struct table value = output_value(model, call->outs.items[i].key);
             const struct layout *layout = &model->program->tensors[call->outs.items[i].tensor];
             results[i] = operation->kind == OP_ROW_PULL
                              ? gather_rows(value, model->tensors[rank][call->ids[i]], layout)
                              : read_table(value, layout);
+            discard_table(&value);
         }
         for (int i = 0; i < count; i++)
             set_tensor(model, rank, call->outs.items[i].tensor, results[i]);
     }
+}
+
+static int64_t slice_bytes_of(const struct program *program, const struct operation *creation)
+{
+    if (creation->key_options.slice_bytes)
+        return creation->key_options.slice_bytes;
+    return program->slice_bytes ? program->slice_bytes : program->traits.default_slice_bytes;
 }
 
 static void store_root_values(struct model *model, const struct operation *operation)
@@ -149,7 +118,8 @@ static void store_root_values(struct model *model, const struct operation *opera
         struct key *key = &model->keys[values->items[i].key];
         if (!key->value.elements.data)
             create_key(key, &model->program->tensors[tensor],
-                       model->initial_values[model->next_operation]);
+                       slice_bytes_of(model->program, operation),
+                       model->observations[model->next_operation].initial_value);
         struct table value = table_of(model->tensors[operation->root][tensor]);
         replace_value(key, value);
         discard_table(&value);
@@ -171,19 +141,38 @@ static void push(struct model *model, const struct operation *operation)
         struct table total = round_total(model, operation, key);
         if (model->step_start >= 0)
             add_table(&model->keys[key].step_total, total);
-        else if (!model->program->asynchronous || lists_a_row(total))
-            update(model, &model->keys[key], total);
+        else if (!model->program->traits.asynchronous || lists_a_row(total))
+            update(model, key, 1, total);
         discard_table(&total);
     }
     if (model->step_start < 0)
         write_outputs(model, operation);
 }
 
-static void commit(struct model *model, bool skip)
+static double step_norm(const struct model *model)
 {
+    double squares = 0;
+    for (int number = 0; number < KEYS; number++) {
+        const struct key *key = &model->keys[number];
+        if (!key->step_total.elements.data || !holds_gradients(key))
+            continue;
+        struct settings settings = settings_of(model, number);
+        squares += squared_norm(&settings, model->program->ranks, key->step_total);
+    }
+    return sqrt(squares);
+}
+
+static void commit(struct model *model, const skv_commit_options *options)
+{
+    const struct observation *observed = &model->observations[model->next_operation];
+    model->norms[model->next_operation] = step_norm(model);
+    double norm = observed->has_norm ? observed->norm : model->norms[model->next_operation];
+    double factor =
+        options->max_norm != 0 && norm > options->max_norm ? options->max_norm / norm : 1;
+    bool skip = options->skip || (options->skip_if_not_finite && !isfinite(norm));
     for (int key = 0; key < KEYS; key++) {
         if (!skip)
-            update(model, &model->keys[key], model->keys[key].step_total);
+            update(model, key, factor, model->keys[key].step_total);
         discard_table(&model->keys[key].step_total);
     }
     for (int i = model->step_start; i < model->next_operation; i++) {
@@ -194,18 +183,35 @@ static void commit(struct model *model, bool skip)
     model->step_start = -1;
 }
 
-static struct rule *rule_of(struct model *model, int key)
+static void change_setting(struct model *model, const struct operation *operation)
 {
-    return key == WHOLE_STORE ? &model->store_rule : &model->keys[key].own_rule;
+    const struct settings *given = &operation->settings;
+    bool of_store = operation->key == WHOLE_STORE;
+    struct settings *settings = of_store ? &model->store : &model->keys[operation->key].own;
+    if (operation->kind == OP_SET_GRADIENT_OPTIONS) {
+        settings->gradient = given->gradient;
+    } else if (operation->kind == OP_SET_COMPRESSION) {
+        settings->compression = given->compression;
+    } else if (operation->kind == OP_SET_LEARNING_RATE) {
+        settings->rule.optimizer.learning_rate = given->rule.optimizer.learning_rate;
+    } else if (operation->kind == OP_SET_HYPERPARAMETERS) {
+        settings->rule.optimizer = given->rule.optimizer;
+    } else {
+        settings->rule = given->rule;
+        for (int key = 0; key < KEYS; key++)
+            if (of_store ? model->keys[key].own.rule.kind == RULE_NONE : key == operation->key)
+                reset_optimizer_state(&model->keys[key]);
+    }
 }
 
-static void set_rule(struct model *model, const struct operation *operation)
+static void change_accumulated(struct model *model, const struct operation *operation)
 {
-    *rule_of(model, operation->key) = operation->rule;
-    for (int key = 0; key < KEYS; key++)
-        if (key == operation->key ||
-            (operation->key == WHOLE_STORE && model->keys[key].own_rule.kind == RULE_NONE))
-            reset_optimizer_state(&model->keys[key]);
+    for (int rank = 0; rank < model->program->ranks; rank++) {
+        for (int key = 0; key < KEYS; key++)
+            accumulate(model, operation, rank, key);
+        if (operation->kind == OP_DROP_ACCUMULATED && !is_absent(operation, rank))
+            discard_table(&model->keys[operation->key].accumulated[rank]);
+    }
 }
 
 static void change_tensors(struct model *model, const struct operation *operation)
@@ -214,6 +220,8 @@ static void change_tensors(struct model *model, const struct operation *operatio
         const struct call *call = &operation->calls[rank];
         const struct layout *layout = &model->program->tensors[call->target];
         const struct rows *tensors = model->tensors[rank];
+        if (is_absent(operation, rank))
+            continue;
         if (operation->kind == OP_MIX_TASK) {
             mix_arrays(tensors[call->target].elements, tensors[call->source].elements);
         } else if (operation->kind == OP_RETAIN) {
@@ -246,20 +254,25 @@ static void run_operation(struct model *model, const struct operation *operation
     case OP_ROW_PULL:
         write_outputs(model, operation);
         break;
+    case OP_ACCUMULATE:
+    case OP_DROP_ACCUMULATED:
+        change_accumulated(model, operation);
+        break;
     case OP_SET_RULE:
-        set_rule(model, operation);
-        break;
     case OP_SET_HYPERPARAMETERS:
-        rule_of(model, operation->key)->optimizer = operation->rule.optimizer;
-        break;
     case OP_SET_LEARNING_RATE:
-        model->store_rule.optimizer.learning_rate = operation->rule.optimizer.learning_rate;
+    case OP_SET_GRADIENT_OPTIONS:
+    case OP_SET_COMPRESSION:
+        change_setting(model, operation);
         break;
     case OP_BEGIN:
         model->step_start = model->next_operation;
         break;
+    case OP_NORM:
+        model->norms[model->next_operation] = step_norm(model);
+        break;
     case OP_COMMIT:
-        commit(model, operation->skip);
+        commit(model, &operation->commit);
         break;
     case OP_FILL_TASK:
     case OP_MIX_TASK:
@@ -267,6 +280,7 @@ static void run_operation(struct model *model, const struct operation *operation
     case OP_WRITE:
         change_tensors(model, operation);
         break;
+    case OP_LEAVE:
     case OP_READ:
     case OP_WAIT:
     case OP_BARRIER:
@@ -284,11 +298,11 @@ void model_run_until(struct model *model, int end)
     }
 }
 
-struct model *model_create(const struct program *program, const struct array *initial_values)
+struct model *model_create(const struct program *program, const struct observation *observations)
 {
     struct model *model = allocate(sizeof *model);
     model->program = program;
-    model->initial_values = initial_values;
+    model->observations = observations;
     model->step_start = -1;
     for (int rank = 0; rank < program->ranks; rank++)
         for (int tensor = 0; tensor < TENSORS; tensor++)
@@ -309,6 +323,19 @@ void model_destroy(struct model *model)
 struct rows model_tensor(const struct model *model, int rank, int tensor)
 {
     return model->tensors[rank][tensor];
+}
+
+double model_norm(const struct model *model, int operation)
+{
+    return model->norms[operation];
+}
+
+struct rows model_pull(const struct model *model, int key, const struct layout *layout)
+{
+    struct table value = output_value(model, key);
+    struct rows rows = read_table(value, layout);
+    discard_table(&value);
+    return rows;
 }
 
 const struct key *model_key(const struct model *model, int key)

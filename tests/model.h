@@ -6,15 +6,25 @@
 
 struct model;
 
-/* `initial_values[i]` is the whole untouched key, if operation i names an initializer. The array
- * must outlive the model. */
-struct model *model_create(const struct program *program, const struct array *initial_values);
+/* What the model takes from the library for one operation. */
+struct observation {
+    struct array initial_value; /* the whole untouched key, if it names an initializer */
+    bool has_norm;
+    double norm; /* a commit clips by this, whose last bits may differ from the model's own */
+};
+
+/* The array must outlive the model, and an item be complete before its operation runs. */
+struct model *model_create(const struct program *program, const struct observation *observations);
 void model_destroy(struct model *model);
 
 /* Runs the operations before number `end` that have not run yet. */
 void model_run_until(struct model *model, int end);
 
 struct rows model_tensor(const struct model *model, int rank, int tensor);
+/* Of an OP_NORM or an OP_COMMIT. */
+double model_norm(const struct model *model, int operation);
+/* What a pull writes to a tensor of that layout. Discard the result. */
+struct rows model_pull(const struct model *model, int key, const struct layout *layout);
 /* Null if there is no such key. */
 const struct key *model_key(const struct model *model, int key);
 

@@ -8,20 +8,24 @@ struct key {
     struct table value;
     const struct layout *layout; /* of the value that created it */
     struct array initial;        /* what unlisted rows hold */
-    struct array first_moment;
-    struct array second_moment;
+    int64_t slice_bytes;
+    struct array master; /* the value in the type of sums, as rules change it; or absent */
+    struct array states[3];
     int updates;
     struct table step_total;
-    struct rule own_rule;
+    struct table accumulated[MAX_RANKS];
+    struct array residuals[MAX_RANKS];
+    struct settings own;
 };
 
 /* `initial` is copied; absent means zeros. */
-void create_key(struct key *key, const struct layout *layout, struct array initial);
+void create_key(struct key *key, const struct layout *layout, int64_t slice_bytes,
+                struct array initial);
 void delete_key(struct key *key);
 void reset_optimizer_state(struct key *key);
 
 void replace_value(struct key *key, struct table value);
-/* An absent total changes nothing. */
+/* `total` is scaled and clipped already. An absent one changes nothing. */
 void apply_total(struct key *key, const struct rule *rule, struct table total);
 
 #endif

@@ -47,7 +47,7 @@ void discard_table(struct table *table)
 {
     discard_array(&table->elements);
     free(table->listed);
-    table->listed = NULL;
+    *table = (struct table){0};
 }
 
 /* A row starts from its first term and not from zero, which would lose the sign of -0. */

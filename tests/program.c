@@ -3,6 +3,11 @@
 
 #include <limits.h>
 
+/* Room for a commit and a leave. */
+enum {
+    LAST_OPERATIONS_START = MAX_OPERATIONS - 2
+};
+
 /* ---- Shapes and sizes ---- */
 
 static struct layout choose_shape(struct random *random, bool large)
@@ -39,7 +44,7 @@ static struct layout choose_id_list(struct random *random, int64_t count)
 
 static skv_dtype choose_dtype(struct generator *generator)
 {
-    if (generator->program->integers_only)
+    if (generator->program->traits.integers_only)
         return one_in(&generator->random, 2) ? SKV_INT32 : SKV_INT64;
     return RANDOM_ITEM(&generator->random, all_dtypes);
 }
@@ -179,9 +184,14 @@ static void choose_one_value_each(struct generator *generator, struct operation 
     }
 }
 
+const struct layout *layout_of_key(const struct generator *generator, int key)
+{
+    return &generator->program->tensors[generator->keys[key].like_tensor];
+}
+
 bool is_integer_key(const struct generator *generator, int key)
 {
-    return is_integer_type(generator->program->tensors[generator->keys[key].like_tensor].dtype);
+    return is_integer_type(layout_of_key(generator, key)->dtype);
 }
 
 /* ---- Operations: each gives false if it is not possible now ---- */
@@ -217,8 +227,8 @@ static bool refuses_pushes(const struct generator *generator, int key)
     const struct rule *rule = &generator->keys[key].own_rule;
     if (rule->kind == RULE_NONE)
         rule = &generator->store_rule;
-    if (rule->kind == RULE_NONE)
-        return generator->program->asynchronous;
+    if (rule->kind == RULE_NONE || rule->kind == RULE_REPLACE)
+        return generator->program->traits.asynchronous;
     return rule->kind == RULE_OPTIMIZER && is_integer_key(generator, key);
 }
 
@@ -251,7 +261,7 @@ static bool generate_push(struct generator *generator, struct operation *operati
     int lone_pusher = random_below(&generator->random, generator->program->ranks);
     for (int rank = 0; rank < generator->program->ranks; rank++) {
         struct call *call = &operation->calls[rank];
-        if (generator->program->asynchronous && rank != lone_pusher && !operation->refused)
+        if (generator->program->traits.asynchronous && rank != lone_pusher && !operation->refused)
             continue;
         choose_push_call(generator, call, keys, key_count, !operation->refused);
         if (!generator->in_step || operation->refused)
@@ -262,6 +272,23 @@ static bool generate_push(struct generator *generator, struct operation *operati
             generator->keys[call->outs.items[i].key].in_step = true;
     }
     return true;
+}
+
+static bool generate_accumulate(struct generator *generator, struct operation *operation)
+{
+    int keys[KEYS];
+    int key_count = choose_keys(generator, EXISTING, 2, keys);
+    for (int rank = 0; rank < generator->program->ranks; rank++)
+        for (int i = 0; i < key_count; i++)
+            for (int n = random_below(&generator->random, 3); n > 0; n--)
+                insert_anywhere(generator, &operation->calls[rank].values, keys[i],
+                                choose_value(generator, keys[i]));
+    return key_count > 0;
+}
+
+static bool generate_drop_accumulated(struct generator *generator, struct operation *operation)
+{
+    return choose_keys(generator, EXISTING, 1, &operation->key);
 }
 
 static bool generate_pull(struct generator *generator, struct operation *operation)
@@ -340,20 +367,42 @@ static bool generate_overwrite(struct generator *generator, struct operation *op
 static bool generate_begin(struct generator *generator, struct operation *operation)
 {
     (void)operation;
-    if (generator->in_step || generator->program->asynchronous)
+    if (generator->in_step || generator->program->traits.asynchronous)
         return false;
     generator->in_step = true;
     return true;
 }
 
+static bool generate_norm(struct generator *generator, struct operation *operation)
+{
+    operation->returns_norm = true;
+    return generator->in_step;
+}
+
 static bool generate_commit(struct generator *generator, struct operation *operation)
 {
     bool possible = generator->in_step;
-    operation->skip = one_in(&generator->random, 5);
+    choose_commit_options(generator, operation);
     generator->in_step = false;
     for (int key = 0; key < KEYS; key++)
         generator->keys[key].in_step = false;
     return possible;
+}
+
+static bool generate_leave(struct generator *generator, struct operation *operation)
+{
+    unsigned all = (1U << generator->program->ranks) - 1;
+    unsigned present = all & ~generator->absent_ranks;
+    if (generator->in_step)
+        return false;
+    operation->leaving_ranks = present;
+    if (generator->program->count < LAST_OPERATIONS_START &&
+        (present == all || one_in(&generator->random, 4)))
+        operation->leaving_ranks &= (unsigned)random_bits(&generator->random);
+    generator->absent_ranks = operation->leaving_ranks == present
+                                  ? 0
+                                  : generator->absent_ranks | operation->leaving_ranks;
+    return true;
 }
 
 static bool generate_tensor_access(struct generator *generator, struct operation *operation)
@@ -393,20 +442,27 @@ static bool generate_set_schedule(struct generator *generator, struct operation 
 static const struct recipe {
     int weight;
     bool (*generate)(struct generator *generator, struct operation *operation); /* or null */
+    bool needs_all_ranks;
 } recipes[] = {
-    [OP_INIT] = {12, generate_init},
-    [OP_DELETE] = {4, generate_delete},
-    [OP_PUSH] = {60, generate_push},
+    [OP_INIT] = {12, generate_init, true},
+    [OP_DELETE] = {4, generate_delete, true},
+    [OP_PUSH] = {72, generate_push},
+    [OP_ACCUMULATE] = {10, generate_accumulate},
+    [OP_DROP_ACCUMULATED] = {2, generate_drop_accumulated},
     [OP_PULL] = {14, generate_pull},
     [OP_ROW_PULL] = {16, generate_row_pull},
     [OP_RETAIN] = {6, generate_retain},
-    [OP_BROADCAST] = {6, generate_broadcast},
-    [OP_OVERWRITE] = {4, generate_overwrite},
-    [OP_SET_RULE] = {7, generate_set_rule},
+    [OP_BROADCAST] = {6, generate_broadcast, true},
+    [OP_OVERWRITE] = {4, generate_overwrite, true},
+    [OP_SET_RULE] = {9, generate_set_rule},
     [OP_SET_HYPERPARAMETERS] = {5, generate_hyperparameters},
     [OP_SET_LEARNING_RATE] = {3, generate_learning_rate},
-    [OP_BEGIN] = {5, generate_begin},
-    [OP_COMMIT] = {12, generate_commit},
+    [OP_SET_GRADIENT_OPTIONS] = {5, generate_gradient_options},
+    [OP_SET_COMPRESSION] = {7, generate_compression},
+    [OP_BEGIN] = {10, generate_begin},
+    [OP_NORM] = {4, generate_norm},
+    [OP_COMMIT] = {20, generate_commit},
+    [OP_LEAVE] = {10, generate_leave},
     [OP_FILL_TASK] = {20, generate_tensor_access},
     [OP_MIX_TASK] = {14, generate_mix},
     [OP_READ] = {8, generate_tensor_access},
@@ -432,23 +488,29 @@ static void try_to_append(struct generator *generator, enum operation_kind kind)
     static const int priorities[] = {INT_MIN, -10, -2, -1, 0, 0, 1, 2, 10, INT_MAX};
     struct program *program = generator->program;
     struct operation *operation = &program->operations[program->count];
-    *operation = (struct operation){.kind = kind, .key = WHOLE_STORE};
+    if (recipes[kind].needs_all_ranks && generator->absent_ranks)
+        return;
+    *operation = (struct operation){
+        .kind = kind, .key = WHOLE_STORE, .absent_ranks = generator->absent_ranks};
     for (int rank = 0; rank < program->ranks; rank++) {
         operation->calls[rank].priority = RANDOM_ITEM(&generator->random, priorities);
         operation->calls[rank].seed = random_bits(&generator->random);
     }
-    if (!recipes[kind].generate || recipes[kind].generate(generator, operation))
-        program->count++;
+    if (recipes[kind].generate && !recipes[kind].generate(generator, operation))
+        return;
+    for (int rank = 0; rank < program->ranks; rank++)
+        if (is_absent(operation, rank))
+            operation->calls[rank] = (struct call){0};
+    program->count++;
 }
 
-struct program *generate_program(uint64_t seed, int ranks, bool asynchronous, bool integers_only)
+struct program *generate_program(uint64_t seed, int ranks, struct store_traits traits)
 {
     struct program *program = allocate(sizeof *program);
     struct generator generator = {.random = {seed}, .program = program};
     program->seed = seed;
     program->ranks = ranks;
-    program->asynchronous = asynchronous;
-    program->integers_only = integers_only;
+    program->traits = traits;
     program->keys_keep_shapes = one_in(&generator.random, 2);
     generator.has_initializers = one_in(&generator.random, 2);
     choose_tensors(&generator);
@@ -458,10 +520,15 @@ struct program *generate_program(uint64_t seed, int ranks, bool asynchronous, bo
         program->workers[rank] = 1 + random_below(&generator.random, 3);
 
     try_to_append(&generator, OP_INIT);
-    if (asynchronous || one_in(&generator.random, 2))
+    if (traits.asynchronous || !one_in(&generator.random, 3))
         try_to_append(&generator, OP_SET_RULE);
-    while (program->count < MAX_OPERATIONS - 1)
+    if (one_in(&generator.random, 2))
+        try_to_append(&generator, OP_SET_GRADIENT_OPTIONS);
+    if (one_in(&generator.random, 2))
+        try_to_append(&generator, OP_SET_COMPRESSION);
+    while (program->count < LAST_OPERATIONS_START)
         try_to_append(&generator, choose_kind(&generator.random));
     try_to_append(&generator, OP_COMMIT);
+    try_to_append(&generator, OP_LEAVE);
     return program;
 }

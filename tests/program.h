@@ -51,16 +51,26 @@ struct rule {
     enum {
         RULE_NONE,
         RULE_OPTIMIZER,
-        RULE_UPDATER
+        RULE_UPDATER,
+        RULE_REPLACE /* only as a key's own */
     } kind;
     skv_optimizer optimizer;
     int factor; /* of apply_updater(); 0 unless keys keep their shapes */
+};
+
+/* Of the store or of a key. A part with no kind or no size is not set. */
+struct settings {
+    struct rule rule;
+    skv_gradient_options gradient;
+    skv_compression compression;
 };
 
 enum operation_kind {
     OP_INIT,
     OP_DELETE,
     OP_PUSH, /* a pushpull on the ranks that have outputs */
+    OP_ACCUMULATE,
+    OP_DROP_ACCUMULATED,
     OP_PULL,
     OP_ROW_PULL,
     OP_RETAIN, /* rows ids[0] of the source, into the target */
@@ -69,8 +79,12 @@ enum operation_kind {
     OP_SET_RULE,
     OP_SET_HYPERPARAMETERS,
     OP_SET_LEARNING_RATE,
+    OP_SET_GRADIENT_OPTIONS,
+    OP_SET_COMPRESSION,
     OP_BEGIN,
+    OP_NORM,
     OP_COMMIT,
+    OP_LEAVE,     /* by some ranks, or else by all the rest */
     OP_FILL_TASK, /* random_contents() into the target */
     OP_MIX_TASK,  /* mix_arrays(target, source) */
     OP_READ,      /* wait, and compare the target with the model's */
@@ -98,20 +112,32 @@ struct operation {
     bool refused; /* must fail at the call and change nothing */
     int key;
     int root;
-    bool skip;
+    /* A bit for each rank that has left. It makes the settings when it is back, and nothing else.
+     */
+    unsigned absent_ranks;
+    unsigned leaving_ranks;
+    skv_commit_options commit;
+    bool returns_norm;
     skv_key_options key_options;
     skv_schedule schedule;
-    struct rule rule;
+    struct settings settings;
     struct call calls[MAX_RANKS];
+};
+
+/* What a program must know of the store that it is for. */
+struct store_traits {
+    /* For "dist_async": one rank makes each push, and all pass a barrier before and after it. */
+    bool asynchronous;
+    /* For sums whose order is not ours to choose. */
+    bool integers_only;
+    bool compresses;
+    int64_t default_slice_bytes;
 };
 
 struct program {
     uint64_t seed;
     int ranks;
-    /* For "dist_async": one rank makes each push, and all pass a barrier before and after it. */
-    bool asynchronous;
-    /* For sums whose order is not ours to choose. */
-    bool integers_only;
+    struct store_traits traits;
     /* Key k always has shape k % SHAPES, so an updater can work out where its rows lie. */
     bool keys_keep_shapes;
     int workers[MAX_RANKS];
@@ -122,8 +148,20 @@ struct program {
     struct operation operations[MAX_OPERATIONS];
 };
 
-/* Free the result with free(). It ends outside a step. */
-struct program *generate_program(uint64_t seed, int ranks, bool asynchronous, bool integers_only);
+/* Free the result with free(). It ends outside a step, with all ranks present. */
+struct program *generate_program(uint64_t seed, int ranks, struct store_traits traits);
+
+static inline bool is_absent(const struct operation *operation, int rank)
+{
+    return operation->absent_ranks >> rank & 1;
+}
+
+static inline bool is_setting(enum operation_kind kind)
+{
+    return kind >= OP_SET_RULE && kind <= OP_SET_COMPRESSION;
+}
+
+bool is_compression_for(skv_compression_kind kind, const struct layout *layout);
 
 /* An order in which the rank may issue the operations with the same result. Waits and store-wide
  * operations keep their places, and nothing moves past them. */

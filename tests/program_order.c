@@ -31,7 +31,7 @@ static footprint footprint_of(const struct program *program, int number, int ran
     const struct operation *operation = &program->operations[number];
     const struct call *call = &operation->calls[rank];
     footprint listed = list_footprint(&call->values) | list_footprint(&call->outs);
-    if (operation->kind == OP_PUSH && program->asynchronous)
+    if (operation->kind == OP_PUSH && program->traits.asynchronous)
         return key_bit(WHOLE_STORE);
     if (operation->kind == OP_ROW_PULL)
         for (int i = 0; i < call->outs.count; i++)

@@ -9,6 +9,8 @@ static const char *const kind_names[] = {
     [OP_INIT] = "init",
     [OP_DELETE] = "delete",
     [OP_PUSH] = "push",
+    [OP_ACCUMULATE] = "accumulate",
+    [OP_DROP_ACCUMULATED] = "drop accumulated",
     [OP_PULL] = "pull",
     [OP_ROW_PULL] = "pull rows",
     [OP_RETAIN] = "retain",
@@ -17,8 +19,12 @@ static const char *const kind_names[] = {
     [OP_SET_RULE] = "set rule",
     [OP_SET_HYPERPARAMETERS] = "set hyperparameters",
     [OP_SET_LEARNING_RATE] = "set learning rate",
+    [OP_SET_GRADIENT_OPTIONS] = "set gradient options",
+    [OP_SET_COMPRESSION] = "set compression",
     [OP_BEGIN] = "begin",
+    [OP_NORM] = "norm",
     [OP_COMMIT] = "commit",
+    [OP_LEAVE] = "leave",
     [OP_FILL_TASK] = "fill task",
     [OP_MIX_TASK] = "mix task",
     [OP_READ] = "read",
@@ -61,7 +67,9 @@ static void print_call(enum operation_kind kind, const struct call *call)
 
 static void print_settings(const struct operation *operation)
 {
-    const skv_optimizer *optimizer = &operation->rule.optimizer;
+    static const char *const rule_names[] = {"none", "optimizer", "updater", "replace"};
+    const struct settings *settings = &operation->settings;
+    const skv_optimizer *optimizer = &settings->rule.optimizer;
     if (operation->key != WHOLE_STORE)
         PRINT(" k%d", operation->key);
     if (operation->kind == OP_INIT)
@@ -71,14 +79,27 @@ static void print_settings(const struct operation *operation)
         PRINT(", root %d", operation->root);
     else if (operation->kind == OP_SET_SCHEDULE)
         PRINT(" %d", (int)operation->schedule);
-    else if (operation->kind == OP_SET_RULE && operation->rule.kind != RULE_OPTIMIZER)
-        PRINT(", %s", operation->rule.kind == RULE_UPDATER ? "updater" : "none");
+    else if (operation->kind == OP_LEAVE)
+        PRINT(", ranks %#x", operation->leaving_ranks);
+    else if (operation->kind == OP_COMMIT)
+        PRINT(", max_norm %g%s%s%s", operation->commit.max_norm,
+              operation->commit.skip ? ", skip" : "",
+              operation->commit.skip_if_not_finite ? ", skip if not finite" : "",
+              operation->returns_norm ? ", norm" : "");
+    else if (settings->gradient.size > 0)
+        PRINT(", mean %d, clip %g", settings->gradient.mean != 0, settings->gradient.clip_value);
+    else if (settings->compression.size > 0)
+        PRINT(", kind %d, threshold %g", (int)settings->compression.kind,
+              settings->compression.threshold);
+    else if (operation->kind == OP_SET_RULE && settings->rule.kind != RULE_OPTIMIZER)
+        PRINT(", %s", rule_names[settings->rule.kind]);
     else if (optimizer->size > 0)
-        PRINT(", kind %d%s, rate %g, scale %g, decay %g, momentum %g, betas %g %g, epsilon %g",
-              (int)optimizer->kind, optimizer->flags ? " not lazy" : "", optimizer->learning_rate,
+        PRINT(", kind %d, flags %#x, rate %g, scale %g, decay %g, momentum %g, betas %g %g, "
+              "epsilon %g",
+              (int)optimizer->kind, optimizer->flags, optimizer->learning_rate,
               optimizer->gradient_scale, optimizer->weight_decay, optimizer->momentum,
               optimizer->beta1, optimizer->beta2, optimizer->epsilon);
-    PRINT("%s%s", operation->skip ? ", skip" : "", operation->refused ? ", refused" : "");
+    PRINT("%s", operation->refused ? ", refused" : "");
 }
 
 void print_program(const struct program *program, int count)

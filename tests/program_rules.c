@@ -1,5 +1,19 @@
 #include "generator.h"
 
+static uint32_t choose_flags(struct generator *generator, const skv_optimizer *optimizer)
+{
+    struct random *random = &generator->random;
+    bool moves_every_row = optimizer->weight_decay != 0 || optimizer->kind == SKV_OPTIMIZER_FTRL;
+    uint32_t flags = one_in(random, 4) ? SKV_OPTIMIZER_NO_MASTER_WEIGHTS : 0;
+    if (one_in(random, 2) && !(moves_every_row && generator->has_initializers))
+        flags |= SKV_OPTIMIZER_NOT_LAZY;
+    if (optimizer->kind == SKV_OPTIMIZER_SGD && optimizer->momentum != 0 && one_in(random, 2))
+        flags |= SKV_OPTIMIZER_NESTEROV;
+    if (optimizer->kind == SKV_OPTIMIZER_RMSPROP && one_in(random, 2))
+        flags |= SKV_OPTIMIZER_CENTERED;
+    return flags;
+}
+
 static skv_optimizer choose_optimizer(struct generator *generator, skv_optimizer_kind kind)
 {
     static const double rates[] = {0.1, 0.01, 0.37, 1};
@@ -11,18 +25,22 @@ static skv_optimizer choose_optimizer(struct generator *generator, skv_optimizer
     struct random *random = &generator->random;
     skv_optimizer optimizer = skv_sgd(RANDOM_ITEM(random, rates));
     optimizer.kind = kind;
-    optimizer.flags = one_in(random, 2) ? SKV_OPTIMIZER_NOT_LAZY : 0;
     optimizer.gradient_scale = RANDOM_ITEM(random, scales);
-    if (!optimizer.flags || !generator->has_initializers)
-        optimizer.weight_decay = RANDOM_ITEM(random, decays);
-    if (kind == SKV_OPTIMIZER_SGD)
+    optimizer.weight_decay = RANDOM_ITEM(random, decays);
+    if (kind == SKV_OPTIMIZER_SGD || kind == SKV_OPTIMIZER_RMSPROP)
         optimizer.momentum = RANDOM_ITEM(random, momenta);
-    else
+    if (kind != SKV_OPTIMIZER_SGD && kind != SKV_OPTIMIZER_FTRL)
         optimizer.epsilon = RANDOM_ITEM(random, epsilons);
-    if (kind == SKV_OPTIMIZER_ADAM) {
+    if (kind == SKV_OPTIMIZER_ADAM || kind == SKV_OPTIMIZER_ADAMW) {
         optimizer.beta1 = RANDOM_ITEM(random, betas);
         optimizer.beta2 = RANDOM_ITEM(random, betas);
+    } else if (kind == SKV_OPTIMIZER_RMSPROP) {
+        optimizer.alpha = RANDOM_ITEM(random, betas);
+    } else if (kind == SKV_OPTIMIZER_FTRL) {
+        optimizer.l1 = RANDOM_ITEM(random, decays);
+        optimizer.beta = RANDOM_ITEM(random, rates);
     }
+    optimizer.flags = choose_flags(generator, &optimizer);
     return optimizer;
 }
 
@@ -36,16 +54,22 @@ static struct rule *choose_rule_holder(struct generator *generator, struct opera
 
 bool generate_set_rule(struct generator *generator, struct operation *operation)
 {
-    static const skv_optimizer_kind kinds[] = {SKV_OPTIMIZER_SGD, SKV_OPTIMIZER_ADAM,
-                                               SKV_OPTIMIZER_ADAGRAD};
+    static const skv_optimizer_kind kinds[] = {SKV_OPTIMIZER_SGD,     SKV_OPTIMIZER_ADAM,
+                                               SKV_OPTIMIZER_ADAGRAD, SKV_OPTIMIZER_ADAMW,
+                                               SKV_OPTIMIZER_RMSPROP, SKV_OPTIMIZER_FTRL};
     /* The commit must not find an optimizer on an integer key. */
     for (int key = 0; key < KEYS; key++)
         if (generator->keys[key].in_step && is_integer_key(generator, key))
             return false;
     struct rule *current = choose_rule_holder(generator, operation);
-    struct rule *rule = &operation->rule;
-    int choice = random_below(&generator->random, 5);
-    rule->kind = choice < 3 ? RULE_OPTIMIZER : choice == 3 ? RULE_UPDATER : RULE_NONE;
+    struct rule *rule = &operation->settings.rule;
+    int choice = random_below(&generator->random, 8);
+    rule->kind = choice < 5 ? RULE_OPTIMIZER : choice < 7 ? RULE_UPDATER : RULE_NONE;
+    if (operation->key != WHOLE_STORE && one_in(&generator->random, 6))
+        rule->kind = RULE_REPLACE;
+    /* An owner that has left would run the updater that it had then. */
+    if (generator->absent_ranks && rule->kind != RULE_OPTIMIZER)
+        return false;
     rule->optimizer = choose_optimizer(generator, RANDOM_ITEM(&generator->random, kinds));
     rule->factor =
         generator->program->keys_keep_shapes ? 1 + random_below(&generator->random, MAX_FACTOR) : 0;
@@ -61,12 +85,12 @@ bool generate_set_rule(struct generator *generator, struct operation *operation)
 bool generate_hyperparameters(struct generator *generator, struct operation *operation)
 {
     const struct rule *current = choose_rule_holder(generator, operation);
-    operation->rule.optimizer = choose_optimizer(generator, current->optimizer.kind);
+    operation->settings.rule.optimizer = choose_optimizer(generator, current->optimizer.kind);
     return current->kind == RULE_OPTIMIZER;
 }
 
 bool generate_learning_rate(struct generator *generator, struct operation *operation)
 {
-    operation->rule.optimizer = choose_optimizer(generator, SKV_OPTIMIZER_SGD);
-    return generator->store_rule.kind == RULE_OPTIMIZER;
+    operation->settings.rule.optimizer = choose_optimizer(generator, SKV_OPTIMIZER_SGD);
+    return choose_rule_holder(generator, operation)->kind == RULE_OPTIMIZER;
 }

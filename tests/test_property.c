@@ -1,34 +1,13 @@
 /* Random programs give the bits of the sequential model.
  *
  * STARKV_TEST_SEED is the first seed, and STARKV_TEST_PROGRAMS the number of programs per job. */
-#include "model.h"
+#include "gradient_fixtures.h"
+#include "program_run.h"
 #include "random.h"
-#include "sparse_fixtures.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
-
-static const skv_key keys[] = {{NULL, 3}, {"3", 0},    {NULL, INT64_MIN},
-                               {NULL, 0}, {"bias", 0}, {"layer.10/weight", 0}};
-
-_Static_assert(COUNT(keys) == KEYS, "each of the program's keys has a name");
-
-struct updater {
-    const struct program *program;
-    int factor;
-};
-
-struct run {
-    const struct program *program;
-    struct model *model;
-    int rank;
-    int position; /* operations issued */
-    skv_runtime *runtime;
-    skv_store *store;
-    skv_tensor *tensors[TENSORS];
-    struct array initial_values[MAX_OPERATIONS];
-    struct updater updaters[MAX_FACTOR + 1];
-};
 
 static void perhaps_delay(uint64_t seed)
 {
@@ -90,8 +69,8 @@ static void fetch_initial_values(struct run *run)
         skv_tensor *out = new_tensor(run->runtime, &layout);
         OK(skv_pull(store, skv_key_int(i), out, 0));
         OK(skv_wait_read(out));
-        run->initial_values[i] = new_array(layout.dtype, layout.elements);
-        convert_array(run->initial_values[i], array_of(out));
+        run->observations[i].initial_value = new_array(layout.dtype, layout.elements);
+        convert_array(run->observations[i].initial_value, array_of(out));
     }
     OK(skv_store_destroy(store));
 }
@@ -121,11 +100,30 @@ static void compare(const struct run *run, const char *what, int number, struct 
     compare_arrays(run, "element", what, number, actual.elements, expected.elements);
 }
 
+/* Shows the model the norms so far, which must be close to its own. */
+static void advance_model(struct run *run)
+{
+    for (int i = 0; i < run->position; i++) {
+        if (!run->norms[i])
+            continue;
+        double norm = element_of(run->norms[i], 0);
+        run->norms[i] = NULL;
+        run->observations[i] = (struct observation){.has_norm = true, .norm = norm};
+        model_run_until(run->model, i + 1);
+        double expected = model_norm(run->model, i);
+        if (isfinite(expected) ? fabs(norm - expected) <= 1e-11 * expected : !isfinite(norm))
+            continue;
+        print_program(run->program, i + 1);
+        FAIL("the norm is %.17g, but the model has %.17g", norm, expected);
+    }
+    model_run_until(run->model, run->position);
+}
+
 /* Takes a copy before the model runs, so that a wait that returned early is not covered up. */
 static void compare_tensor(struct run *run, int tensor)
 {
     struct rows copy = copy_contents(run->tensors[tensor], &run->program->tensors[tensor]);
-    model_run_until(run->model, run->position);
+    advance_model(run);
     compare(run, "t", tensor, copy, model_tensor(run->model, run->rank, tensor));
     discard_rows(&copy);
 }
@@ -135,10 +133,10 @@ static void compare_key(struct run *run, int number, const struct key *key, bool
     struct layout layout = *key->layout;
     layout.sparse = sparse_output;
     skv_tensor *out = new_tensor(run->runtime, &layout);
-    OK(skv_pull(run->store, keys[number], out, 0));
+    OK(skv_pull(run->store, key_names[number], out, 0));
     OK(skv_wait_read(out));
     struct rows actual = copy_contents(out, &layout);
-    struct rows expected = read_table(key->value, &layout);
+    struct rows expected = model_pull(run->model, number, &layout);
     compare(run, "k", number, actual, expected);
     discard_rows(&actual);
     discard_rows(&expected);
@@ -155,7 +153,7 @@ static void compare_everything(struct run *run)
         if (!key)
             continue;
         key_count++;
-        skv_key_info info = describe_key(run->store, keys[number]);
+        skv_key_info info = describe_key(run->store, key_names[number]);
         EQUAL(info.dtype, key->layout->dtype);
         EQUAL(info.elements, key->layout->elements);
         EQUAL(info.is_sparse, key->layout->sparse);
@@ -165,7 +163,7 @@ static void compare_everything(struct run *run)
     EQUAL(count_keys(run->store), key_count);
 }
 
-/* ---- Tasks and rules ---- */
+/* ---- Tasks ---- */
 
 struct task_argument {
     enum operation_kind kind;
@@ -202,56 +200,13 @@ static skv_status issue_task(struct run *run, enum operation_kind kind, const st
     return skv_submit(run->runtime, &task);
 }
 
-static int64_t row_length_of(const struct program *program, skv_key key)
-{
-    for (int i = 0; i < KEYS; i++)
-        if (key.name ? keys[i].name && strcmp(key.name, keys[i].name) == 0
-                     : !keys[i].name && key.number == keys[i].number)
-            return (int64_t)program->tensors[i % SHAPES * TENSORS_PER_SHAPE].row_length;
-    FAIL("the updater got an unknown key");
-}
-
-static skv_status run_updater(const skv_update *update, void *user)
-{
-    const struct updater *updater = user;
-    struct array value = {update->value, update->dtype, (size_t)update->count};
-    struct array gradient = {(void *)update->gradient, update->dtype, value.count};
-    if (!update->row_ids) {
-        apply_updater(value, gradient, update->offset, updater->factor);
-        return SKV_OK;
-    }
-    size_t length = (size_t)update->row_length;
-    int64_t stride = row_length_of(updater->program, update->key);
-    EQUAL(update->count, update->row_count * update->row_length);
-    for (size_t i = 0; i < (size_t)update->row_count; i++) {
-        CHECK(i == 0 || update->row_ids[i - 1] < update->row_ids[i]);
-        apply_updater(row_at(value, length, i), row_at(gradient, length, i),
-                      stride * update->row_ids[i] + update->offset, updater->factor);
-    }
-    return SKV_OK;
-}
-
-static skv_status issue_set_rule(struct run *run, const struct operation *operation)
-{
-    skv_store *store = run->store;
-    const struct rule *rule = &operation->rule;
-    struct updater *updater = &run->updaters[rule->factor];
-    const skv_optimizer *optimizer = rule->kind == RULE_OPTIMIZER ? &rule->optimizer : NULL;
-    if (operation->key == WHOLE_STORE)
-        return rule->kind == RULE_UPDATER ? skv_store_set_updater(store, run_updater, updater)
-                                          : skv_store_set_optimizer(store, optimizer);
-    skv_key key = keys[operation->key];
-    return rule->kind == RULE_UPDATER ? skv_key_set_updater(store, key, run_updater, updater)
-                                      : skv_key_set_optimizer(store, key, optimizer);
-}
-
 /* ---- Moving data ---- */
 
 static size_t to_entries(const struct run *run, const struct list *list, skv_entry *entries)
 {
     for (int i = 0; i < list->count; i++) {
         int tensor = list->items[i].tensor;
-        entries[i].key = keys[list->items[i].key];
+        entries[i].key = key_names[list->items[i].key];
         entries[i].tensor = tensor == NO_GRADIENT ? SKV_NO_GRADIENT : run->tensors[tensor];
     }
     return (size_t)list->count;
@@ -274,6 +229,9 @@ static skv_status issue_transfer(struct run *run, const struct operation *operat
 
     if (operation->kind == OP_OVERWRITE)
         return skv_overwrite(store, key, value, priority);
+    if (operation->kind == OP_ACCUMULATE)
+        return one_key ? skv_accumulate(store, key, value, priority)
+                       : skv_accumulate_many(store, values, value_count, priority);
     if (operation->kind == OP_INIT)
         return one_key ? skv_init(store, key, value, options)
                        : skv_init_many(store, values, value_count, options);
@@ -293,7 +251,7 @@ static skv_status issue_transfer(struct run *run, const struct operation *operat
 
 static skv_status issue_push(struct run *run, const struct operation *operation)
 {
-    bool needs_barriers = run->program->asynchronous && run->program->ranks > 1;
+    bool needs_barriers = run->program->traits.asynchronous && run->program->ranks > 1;
     if (needs_barriers)
         OK(skv_barrier(run->store));
     skv_status status = issue_transfer(run, operation);
@@ -327,13 +285,22 @@ static skv_status access_tensor(struct run *run, enum operation_kind kind, const
 
 /* ---- Running a program ---- */
 
+static skv_status issue_commit_or_norm(struct run *run, const struct operation *operation)
+{
+    skv_commit_options options = operation->commit;
+    if (operation->returns_norm)
+        options.norm = VECTOR_OF(run->runtime, SKV_FLOAT64, -1);
+    run->norms[operation - run->program->operations] = options.norm;
+    return operation->kind == OP_NORM ? skv_step_norm(run->store, options.norm)
+                                      : skv_step_commit(run->store, &options);
+}
+
 static skv_status issue(struct run *run, const struct operation *operation)
 {
     const struct call *call = &operation->calls[run->rank];
-    const skv_optimizer *optimizer = &operation->rule.optimizer;
-    skv_commit_options commit = {.size = sizeof commit, .skip = operation->skip};
     switch (operation->kind) {
     case OP_INIT:
+    case OP_ACCUMULATE:
     case OP_PULL:
     case OP_BROADCAST:
     case OP_OVERWRITE:
@@ -346,19 +313,22 @@ static skv_status issue(struct run *run, const struct operation *operation)
         return skv_sparse_retain(run->tensors[call->source], run->tensors[call->ids[0]],
                                  run->tensors[call->target], call->priority);
     case OP_DELETE:
-        return skv_delete(run->store, keys[operation->key]);
+        return skv_delete(run->store, key_names[operation->key]);
+    case OP_DROP_ACCUMULATED:
+        return skv_drop_accumulated(run->store, key_names[operation->key]);
     case OP_SET_RULE:
-        return issue_set_rule(run, operation);
     case OP_SET_HYPERPARAMETERS:
-        return operation->key == WHOLE_STORE
-                   ? skv_store_set_hyperparameters(run->store, optimizer)
-                   : skv_key_set_hyperparameters(run->store, keys[operation->key], optimizer);
     case OP_SET_LEARNING_RATE:
-        return skv_store_set_learning_rate(run->store, optimizer->learning_rate);
+    case OP_SET_GRADIENT_OPTIONS:
+    case OP_SET_COMPRESSION:
+        return issue_setting(run, operation);
+    case OP_LEAVE:
+        return operation->leaving_ranks >> run->rank & 1 ? skv_leave(run->store) : SKV_OK;
     case OP_BEGIN:
         return skv_step_begin(run->store);
+    case OP_NORM:
     case OP_COMMIT:
-        return skv_step_commit(run->store, &commit);
+        return issue_commit_or_norm(run, operation);
     case OP_FILL_TASK:
     case OP_MIX_TASK:
         return issue_task(run, operation->kind, call);
@@ -384,7 +354,7 @@ static void run_program(const struct program *program, const char *store_type)
     for (int factor = 0; factor <= MAX_FACTOR; factor++)
         run.updaters[factor] = (struct updater){program, factor};
     fetch_initial_values(&run);
-    run.model = model_create(program, run.initial_values);
+    run.model = model_create(program, run.observations);
     OK(skv_runtime_set_schedule(run.runtime, program->schedule));
     run.store = open_store(run.runtime, store_type, program->slice_bytes);
     for (int tensor = 0; tensor < TENSORS; tensor++) {
@@ -397,6 +367,8 @@ static void run_program(const struct program *program, const char *store_type)
     for (; run.position < program->count; run.position++) {
         const struct operation *operation = &program->operations[order[run.position]];
         set_context("seed %" PRIu64 ", operation %d", program->seed, order[run.position]);
+        if (is_absent(operation, run.rank) && !is_setting(operation->kind))
+            continue;
         perhaps_delay(operation->calls[run.rank].seed);
         skv_status status = issue(&run, operation);
         if ((status != SKV_OK) != operation->refused) {
@@ -410,7 +382,20 @@ static void run_program(const struct program *program, const char *store_type)
     OK(skv_runtime_destroy(run.runtime));
     model_destroy(run.model);
     for (int i = 0; i < program->count; i++)
-        discard_array(&run.initial_values[i]);
+        discard_array(&run.observations[i].initial_value);
+}
+
+static struct store_traits traits_of(const char *store_type)
+{
+    const char *type = type_in_family(store_type);
+    bool uses_nccl = strstr(type, "nccl");
+    bool on_devices = are_tensors_spread() && strcmp(type, "device") == 0;
+    return (struct store_traits){
+        .asynchronous = strcmp(store_type, "dist_async") == 0,
+        /* NCCL may add in any order, which makes no difference to the two terms of two ranks. */
+        .integers_only = uses_nccl && job_size() != 2,
+        .compresses = !uses_nccl,
+        .default_slice_bytes = uses_nccl || on_devices ? 4 << 20 : 256 << 10};
 }
 
 static void run_programs(const char *store_type, long default_first_seed, long default_count)
@@ -421,12 +406,9 @@ static void run_programs(const char *store_type, long default_first_seed, long d
     if (are_tensors_spread())
         default_count = (default_count + 1) / 2;
     long count = number_from_environment("STARKV_TEST_PROGRAMS", default_count);
-    bool asynchronous = strcmp(store_type, "dist_async") == 0;
-    /* NCCL may add in any order, which makes no difference to the two terms of two ranks. */
-    bool integers_only = strstr(type_in_family(store_type), "nccl") && job_size() != 2;
     for (long seed = first_seed; seed < first_seed + count; seed++) {
         struct program *program =
-            generate_program((uint64_t)seed, job_size(), asynchronous, integers_only);
+            generate_program((uint64_t)seed, job_size(), traits_of(store_type));
         run_program(program, store_type);
         free(program);
     }

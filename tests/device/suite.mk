@@ -33,13 +33,16 @@ tests_device_suite_SOURCES = \
 	tests/device/usage.h \
 	tests/test_accumulate.c \
 	tests/test_async.c \
+	tests/test_compression.c \
 	tests/test_dense.c \
 	tests/test_distributed.c \
 	tests/test_failures.c \
+	tests/test_gradients.c \
 	tests/test_initializers.c \
 	tests/test_keys.c \
 	tests/test_leave.c \
 	tests/test_mismatch.c \
+	tests/test_norm.c \
 	tests/test_orders.c \
 	tests/test_sparse.c \
 	tests/test_sparse_costs.c \
