@@ -172,6 +172,8 @@ skv_status skv__accumulations_submit(struct skv__plan *plan)
     if (store->has_left)
         return SKV__FAIL(SKV_ERR_STATE, "%s: this rank has left the store, until all ranks have",
                          plan->call);
+    if (skv__check_not_busy(plan->call, store) != SKV_OK)
+        return SKV_ERR_STATE;
     struct addition *additions =
         skv__pool_alloc(&store->runtime->pool, plan->input_count * sizeof *additions);
     skv_status status = additions ? SKV_OK : SKV__NO_MEMORY(plan->call);

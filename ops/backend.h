@@ -35,6 +35,7 @@ struct skv__backend {
      * a load. */
     skv_status (*save)(skv_store *store, const char *path, const skv_save_options *options);
     skv_status (*load)(skv_store *store, const char *path, const skv_load_options *options);
+    const struct skv__keeper *keeper; /* see checkpoint/keeper.h; may be null */
 };
 
 struct skv__store_type {

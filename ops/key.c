@@ -44,7 +44,9 @@ skv_status skv__lock_target(const char *call, skv_store *store, const skv_key *n
     if (!store)
         return SKV__NULL_ARGUMENT(call, "store");
     skv__store_lock(store);
-    skv_status status = name ? skv__key_find(call, store, *name, key) : SKV_OK;
+    skv_status status = skv__check_not_busy(call, store);
+    if (status == SKV_OK && name)
+        status = skv__key_find(call, store, *name, key);
     if (status != SKV_OK)
         skv__store_unlock(store);
     return status;
@@ -60,8 +62,9 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
     if (status == SKV_OK && options.flags != 0)
         status = SKV__FAIL(SKV_ERR_INVALID, "%s: the key's options have unknown flags (%#x)", call,
                            (unsigned)options.flags);
+    int64_t slice_bytes = options.slice_bytes;
     if (status == SKV_OK)
-        status = skv__resolve_slice_bytes(call, &options.slice_bytes, store->slice_bytes);
+        status = skv__resolve_slice_bytes(call, &slice_bytes, store->slice_bytes);
     if (status == SKV_OK)
         status = skv__initializer_read(call, &options, shape, &initializer);
     if (status != SKV_OK)
@@ -71,7 +74,8 @@ skv_status skv__key_add(const char *call, skv_store *store, skv_key name,
         return SKV__NO_MEMORY(call);
     *key = (struct skv__key){
         .shape = *shape,
-        .slicing = skv__slicing_of(shape, options.slice_bytes, store->size),
+        .slicing = skv__slicing_of(shape, slice_bytes, store->size),
+        .slice_bytes = options.slice_bytes,
         .initializer = initializer,
         .references = 1,
         .backlog.low_water = SKV__LONGEST_BACKLOG / 2,

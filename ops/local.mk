@@ -8,6 +8,31 @@ libcore_la_SOURCES += \
 	ops/calls.c \
 	ops/capability.c \
 	ops/capability.h \
+	ops/checkpoint/bytes.c \
+	ops/checkpoint/bytes.h \
+	ops/checkpoint/calls.c \
+	ops/checkpoint/catalog.c \
+	ops/checkpoint/catalog.h \
+	ops/checkpoint/collect.c \
+	ops/checkpoint/collect.h \
+	ops/checkpoint/deal.c \
+	ops/checkpoint/deal.h \
+	ops/checkpoint/draft.c \
+	ops/checkpoint/draft.h \
+	ops/checkpoint/export.c \
+	ops/checkpoint/keeper.h \
+	ops/checkpoint/load.c \
+	ops/checkpoint/party.c \
+	ops/checkpoint/party.h \
+	ops/checkpoint/piece.c \
+	ops/checkpoint/piece.h \
+	ops/checkpoint/records.c \
+	ops/checkpoint/records.h \
+	ops/checkpoint/safetensors.c \
+	ops/checkpoint/safetensors.h \
+	ops/checkpoint/save.c \
+	ops/checkpoint/settings.c \
+	ops/checkpoint/settings.h \
 	ops/compute/compute.h \
 	ops/compute/dense.c \
 	ops/compute/gradients.c \
@@ -49,6 +74,8 @@ libcore_la_SOURCES += \
 	ops/sharded/deliver.c \
 	ops/sharded/engine.c \
 	ops/sharded/engine.h \
+	ops/sharded/keeper.c \
+	ops/sharded/keeper.h \
 	ops/sharded/keys.c \
 	ops/sharded/lane.c \
 	ops/sharded/meeting.c \
@@ -61,6 +88,7 @@ libcore_la_SOURCES += \
 	ops/sharded/post.c \
 	ops/sharded/progress.c \
 	ops/sharded/reply.c \
+	ops/sharded/restore.c \
 	ops/sharded/round.c \
 	ops/sharded/scatter.c \
 	ops/sharded/sharded.h \

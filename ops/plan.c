@@ -151,6 +151,8 @@ skv_status skv__plan_submit(struct skv__plan *plan)
     if (plan->store->has_left && plan->group_count > 0 && plan->groups[0].spec.kind != SKV__LEAVING)
         return SKV__FAIL(SKV_ERR_STATE, "%s: this rank has left the store, until all ranks have",
                          plan->call);
+    if (skv__check_not_busy(plan->call, plan->store) != SKV_OK)
+        return SKV_ERR_STATE;
     drop_superseded_outputs(plan);
     bool entangled = keys_are_entangled(plan);
     if (entangled && plan->groups[0].spec.by_id)

@@ -47,3 +47,18 @@ struct skv__region skv__region_of(const struct skv__slicing *slicing, int64_t sl
                                 first_column,
                                 width};
 }
+
+static int64_t slice_of(const struct skv__slicing *slicing, int64_t element)
+{
+    return element / slicing->row_length / slicing->rows_per_slice * slicing->slices_per_row +
+           element % slicing->row_length / slicing->width;
+}
+
+struct skv__slice_range skv__slices_of(const struct skv__slicing *slicing, int64_t first,
+                                       int64_t count)
+{
+    if (count == 0)
+        return (struct skv__slice_range){0, 0};
+    return (struct skv__slice_range){slice_of(slicing, first),
+                                     slice_of(slicing, first + count - 1) + 1};
+}

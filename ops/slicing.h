@@ -32,6 +32,15 @@ struct skv__slicing skv__slicing_of(const struct skv__shape *shape, int64_t slic
 
 struct skv__region skv__region_of(const struct skv__slicing *slicing, int64_t slice);
 
+struct skv__slice_range {
+    int64_t first;
+    int64_t end;
+};
+
+/* The slices of a dense key that hold `count` elements from `first` on. */
+struct skv__slice_range skv__slices_of(const struct skv__slicing *slicing, int64_t first,
+                                       int64_t count);
+
 /* A band is the slices_per_row consecutive slices that hold a row. `salt` differs between keys. */
 static inline int64_t skv__band_of(const struct skv__slicing *slicing, uint64_t salt, int64_t id)
 {

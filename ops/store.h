@@ -29,6 +29,8 @@ struct skv_store {
     struct skv__treatment treatment;
     struct skv__step step;
     bool has_left;
+    const char *busy_with; /* the call that is saving, loading or exporting it, or null */
+    pthread_t busy_thread;
 };
 
 static inline void skv__store_lock(skv_store *store)
@@ -39,6 +41,14 @@ static inline void skv__store_lock(skv_store *store)
 static inline void skv__store_unlock(skv_store *store)
 {
     pthread_mutex_unlock(&store->runtime->submit_lock);
+}
+
+/* Refuses `call` while another thread saves, loads or exports the store. Needs submit_lock. */
+static inline skv_status skv__check_not_busy(const char *call, const skv_store *store)
+{
+    if (store->busy_with && !pthread_equal(store->busy_thread, pthread_self()))
+        return SKV__FAIL(SKV_ERR_STATE, "%s: the store is busy with %s", call, store->busy_with);
+    return SKV_OK;
 }
 
 /* Waits for the pending operations, and gives their first unreported failure. */

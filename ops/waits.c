@@ -79,6 +79,8 @@ static skv_status mark_as_left(const char *call, skv_store *store)
     const char *obstacle = store->has_left ? "this rank is leaving the store already" : NULL;
     if (store->step.is_open)
         obstacle = "a step is open";
+    if (store->busy_with)
+        obstacle = "the store is being saved, loaded or exported";
     store->has_left |= !obstacle;
     skv__store_unlock(store);
     return obstacle ? SKV__FAIL(SKV_ERR_STATE, "%s: %s", call, obstacle) : SKV_OK;

@@ -41,7 +41,7 @@ struct skv_runtime {
     struct skv__pool pool;
 
     struct skv__recorder recorder;
-    pthread_mutex_t trace_lock; /* guards `trace` */
+    pthread_mutex_t trace_lock; /* guards `trace`, and the transport's swaps */
     struct skv__trace *trace;   /* null unless one is being recorded */
 
     /* Makes a call's place in the order of all its tensors and keys one step. Never held while

@@ -40,12 +40,20 @@ typedef struct skv_load_options {
  * cannot be saved, so install it first. A load that fails changes nothing. Pull afterwards. */
 SKV_API skv_status skv_load(skv_store *store, const char *path, const skv_load_options *options);
 
+/* A row-sparse key becomes two tensors, NAME.ids and NAME.rows, with its stored rows in no
+ * particular order. This is the default for a key whose other rows are zeros; for one with an
+ * initializer, choose a flag. */
+#define SKV_EXPORT_STORED_ROWS 1u
+/* It becomes one tensor of its whole shape, in which rows never written have their initial values.
+ */
+#define SKV_EXPORT_ALL_ROWS 2u
+
 typedef struct skv_export_options {
     size_t size;
     const skv_key *keys; /* Default: all */
     size_t key_count;
     skv_dtype dtype; /* for the floating keys. Default: each key's own */
-    uint32_t flags;  /* must be 0 */
+    uint32_t flags;
 } skv_export_options;
 
 /* Writes the keys' values as a safetensors file, which is replaced as a checkpoint is. */

@@ -1,6 +1,7 @@
 /* Opening and closing the back end, and its lock. */
 #include "ops/sharded/engine.h"
 
+#include "ops/sharded/keeper.h"
 #include "ops/sharded/sharded.h"
 #include "runtime/service.h"
 
@@ -179,4 +180,7 @@ const struct skv__backend skv__sharded_backend = {
     .op_state_bytes = skv__sharded_op_state_bytes,
     .enqueue = skv__sharded_enqueue,
     .ready = skv__sharded_ready,
+    .save = skv__checkpoint_save,
+    .load = skv__checkpoint_load,
+    .keeper = &skv__sharded_keeper,
 };
