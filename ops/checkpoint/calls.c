@@ -35,8 +35,8 @@ static skv_status occupy(const struct call *call)
     if (store->has_left)
         status = SKV__FAIL(SKV_ERR_STATE, "%s: this rank is leaving the store", call->name);
     else if (store->busy_with)
-        status = SKV__FAIL(SKV_ERR_STATE, "%s: the store is busy with %s", call->name,
-                           store->busy_with);
+        status =
+            SKV__FAIL(SKV_ERR_STATE, "%s: the store is busy with %s", call->name, store->busy_with);
     if (status == SKV_OK) {
         store->busy_with = call->name;
         store->busy_thread = pthread_self();
@@ -149,8 +149,9 @@ skv_status skv_load(skv_store *store, const char *path, const skv_load_options *
     call.checked = skv__sized_read(__func__, given, options, sizeof *options);
     call.flags = options->flags;
     if (options->flags & ~(uint64_t)(SKV_LOAD_WEIGHTS_ONLY | SKV_LOAD_COMMON_KEYS))
-        call.checked = SKV__FAIL(SKV_ERR_INVALID, "%s: the options have unknown flags (%#" PRIx64 ")",
-                                 __func__, options->flags);
+        call.checked =
+            SKV__FAIL(SKV_ERR_INVALID, "%s: the options have unknown flags (%#" PRIx64 ")",
+                      __func__, options->flags);
     return run(&call);
 }
 

@@ -72,7 +72,8 @@ static void deal_rows(struct dealer *dealer, const struct skv__key *key,
 {
     struct skv__party *party = dealer->party;
     dealer->scratch.length = 0;
-    int64_t *owners = skv__bytes_extend(&dealer->scratch, 2 * (size_t)piece->count * sizeof *owners);
+    int64_t *owners =
+        skv__bytes_extend(&dealer->scratch, 2 * (size_t)piece->count * sizeof *owners);
     if (!owners) {
         skv__party_out_of_memory(party);
         return;

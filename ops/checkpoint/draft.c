@@ -15,16 +15,15 @@
 
 static void cannot(const struct skv__draft *draft, const char *verb, const char *reason)
 {
-    skv__party_fail(draft->party,
-                    skv__error_new(SKV_ERR_SYSTEM, "%s: rank 0 cannot %s \"%s\": %s",
-                                   draft->party->call, verb, draft->path, reason));
+    skv__party_fail(draft->party, skv__error_new(SKV_ERR_SYSTEM, "%s: rank 0 cannot %s \"%s\": %s",
+                                                 draft->party->call, verb, draft->path, reason));
 }
 
 static void fail_as_busy(const struct skv__draft *draft)
 {
-    skv__party_fail(draft->party, skv__error_new(SKV_ERR_EXISTS,
-                                                 "%s: another call is writing \"%s\" right now",
-                                                 draft->party->call, draft->path));
+    skv__party_fail(draft->party,
+                    skv__error_new(SKV_ERR_EXISTS, "%s: another call is writing \"%s\" right now",
+                                   draft->party->call, draft->path));
 }
 
 static bool is_named(int descriptor, const char *name)

@@ -7,7 +7,8 @@
 
 #define TABLE_FLAGS (SKV_EXPORT_STORED_ROWS | SKV_EXPORT_ALL_ROWS)
 
-struct export {
+struct export
+{
     struct skv__party party;
     const struct skv__keeper *keeper; /* may be null */
     struct skv__catalog catalog;
@@ -45,9 +46,10 @@ static skv_status add_item(struct export *export, const struct skv__listed_key *
     const char *call = export->party.call;
     const struct skv__shape *shape = &key->shape;
     if (shape->is_sparse && !export->keeper)
-        return SKV__FAIL(SKV_ERR_UNSUPPORTED, "%s: %s is row-sparse, and in a plug-in's store", call,
-                         skv__key_text(key->name).text);
-    skv_dtype dtype = options->dtype && !skv__is_integer(shape->dtype) ? options->dtype : shape->dtype;
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED, "%s: %s is row-sparse, and in a plug-in's store",
+                         call, skv__key_text(key->name).text);
+    skv_dtype dtype =
+        options->dtype && !skv__is_integer(shape->dtype) ? options->dtype : shape->dtype;
     if (key->initializer.kind != SKV_INIT_ZEROS && !options->flags)
         return SKV__FAIL(SKV_ERR_INVALID,
                          "%s: %s has an initializer, so its stored rows are not all of its value; "
@@ -95,9 +97,9 @@ static bool agree_on_items(struct export *export, const skv_export_options *opti
         const struct skv__exported *item = &export->items[i];
         if (export->keeper)
             skv__check_unmarked(party, item->key->key);
-        skv__put_term(&terms, "exports %s (number %td) as %s%s", skv__key_text(item->key->name).text,
-                      item->key - export->catalog.keys, skv_dtype_name(item->dtype),
-                      item->has_ids ? " with ids" : "");
+        skv__put_term(&terms, "exports %s (number %td) as %s%s",
+                      skv__key_text(item->key->name).text, item->key - export->catalog.keys,
+                      skv_dtype_name(item->dtype), item->has_ids ? " with ids" : "");
     }
     return skv__party_compare(party, &terms);
 }
@@ -241,8 +243,8 @@ skv_status skv__export(const char *call, skv_store *store, const char *path,
 {
     struct export export = {.party = skv__party_of(call, store), .keeper = store->backend->keeper};
     struct skv__party *party = &export.party;
-    export.collector =
-        (struct skv__collector){party, &export.catalog, .only_values = true, .deliver = write_piece};
+    export.collector = (struct skv__collector){party, &export.catalog, .only_values = true,
+                                               .deliver = write_piece};
     bool has_begun = agree_on_items(&export, options) && begin_file(&export, path);
     for (size_t i = 0; has_begun && i < export.count; i++) {
         export.item = &export.items[i];

@@ -168,7 +168,8 @@ static bool prepare(struct load *load)
     for (size_t i = 0; has_memory && !party->failure && i < load->catalog.key_count; i++) {
         const struct skv__listed_key *saved = &load->catalog.keys[i];
         if (saved->key) {
-            load->staged[i] = load->keeper->stage(saved->key, &saved->initializer, load->only_values);
+            load->staged[i] =
+                load->keeper->stage(saved->key, &saved->initializer, load->only_values);
             has_memory = load->staged[i] != NULL;
         }
     }

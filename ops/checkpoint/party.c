@@ -25,7 +25,8 @@ struct skv__party skv__party_of(const char *call, skv_store *store)
     /* A plug-in may have ranks of its own, which we cannot reach. */
     if (!runtime->transport || store->size != runtime->ranks)
         return (struct skv__party){call, store, .size = 1};
-    return (struct skv__party){call, store, runtime->transport, runtime->rank, runtime->ranks, NULL};
+    return (struct skv__party){call,          store,          runtime->transport,
+                               runtime->rank, runtime->ranks, NULL};
 }
 
 void skv__party_fail(struct skv__party *party, struct skv__error *failure)
@@ -72,8 +73,8 @@ void skv__party_send(struct skv__party *party, int rank, uint32_t tag,
                      const struct skv__bytes *bytes)
 {
     size_t length = bytes ? bytes->length : 0;
-    bool works = send_plain(party, rank, &(struct announcement){tag, length},
-                            sizeof(struct announcement));
+    bool works =
+        send_plain(party, rank, &(struct announcement){tag, length}, sizeof(struct announcement));
     for (size_t done = 0; works && done < length; done += SWAP_BYTES)
         works = send_plain(party, rank, bytes->data + done, SKV__MIN(length - done, SWAP_BYTES));
 }
@@ -151,7 +152,8 @@ struct skv__tally skv__party_tally(struct skv__party *party, uint64_t number)
     skv__party_note(party,
                     skv__transport_gather(party->transport, party->call, numbers, sizeof *numbers));
     for (int rank = 0; rank < party->size; rank++)
-        tally = (struct skv__tally){tally.sum + numbers[rank], SKV__MAX(tally.largest, numbers[rank])};
+        tally =
+            (struct skv__tally){tally.sum + numbers[rank], SKV__MAX(tally.largest, numbers[rank])};
     free(numbers);
     return tally;
 }

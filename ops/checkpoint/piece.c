@@ -48,8 +48,9 @@ static const char *array_name(const struct skv__catalog *catalog, size_t key, ui
         return sum_type != shape->dtype ? "remainder" : NULL;
     const struct skv__recipe *recipe = skv__listed_recipe(catalog, key);
     bool has_state = recipe->kind == SKV__OPTIMIZER && !skv__is_integer(shape->dtype);
-    return has_state && array < SKV__MAX_STATE_ARRAYS ? skv__state_name(recipe->optimizer.kind, array)
-                                                      : NULL;
+    return has_state && array < SKV__MAX_STATE_ARRAYS
+               ? skv__state_name(recipe->optimizer.kind, array)
+               : NULL;
 }
 
 static void put_items(struct skv__bytes *body, const void *items, size_t item_bytes, int64_t count,

@@ -1,5 +1,5 @@
-/* A run of a dense key's elements, or some rows of a row-sparse key, with all that is kept for them.
- * It has the same form in a file and between ranks. */
+/* A run of a dense key's elements, or some rows of a row-sparse key, with all that is kept for
+ * them. It has the same form in a file and between ranks. */
 #ifndef SKV_OPS_CHECKPOINT_PIECE_H
 #define SKV_OPS_CHECKPOINT_PIECE_H
 

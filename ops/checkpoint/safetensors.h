@@ -4,6 +4,8 @@
 
 #include "ops/checkpoint/catalog.h"
 
+#include <starkv/checkpoint.h>
+
 /* A key becomes one tensor, or the two NAME.ids and NAME.rows. */
 struct skv__exported {
     const struct skv__listed_key *key;

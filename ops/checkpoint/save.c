@@ -30,7 +30,8 @@ static bool keys_can_be_saved(struct save *save)
             skv__party_fail(party, skv__error_new(SKV_ERR_STATE,
                                                   "%s: %s has an accumulated sum; push or drop it",
                                                   party->call, skv__key_text(key->name).text));
-        skv__put_term(&terms, "has the rule \"%s\" for %s, after %u for the store and %u for the key",
+        skv__put_term(&terms,
+                      "has the rule \"%s\" for %s, after %u for the store and %u for the key",
                       skv__rule_name(&recipe), skv__key_text(key->name).text,
                       (unsigned)recipe.installation, (unsigned)(recipe.installation >> 32));
     }

@@ -189,13 +189,13 @@ static skv_status match_rules(const char *call, const skv_store *store, const st
     bool needs_updater = saved->recipe.kind == SKV__UPDATER;
     if (strcmp(rule_words(&ours), rule_words(saved)) == 0 || (!is_installed && !needs_updater))
         return SKV_OK;
-    return SKV__FAIL(SKV_ERR_MISMATCH,
-                     "%s: %s has %s, but had %s in the checkpoint; %s, or take only the values with "
-                     "SKV_LOAD_WEIGHTS_ONLY",
-                     call, key ? skv__key_text(key->name).text : "the store", rule_words(&ours),
-                     rule_words(saved),
-                     needs_updater && key ? "create the keys and install it first"
-                                          : "install that first");
+    return SKV__FAIL(
+        SKV_ERR_MISMATCH,
+        "%s: %s has %s, but had %s in the checkpoint; %s, or take only the values with "
+        "SKV_LOAD_WEIGHTS_ONLY",
+        call, key ? skv__key_text(key->name).text : "the store", rule_words(&ours),
+        rule_words(saved),
+        needs_updater && key ? "create the keys and install it first" : "install that first");
 }
 
 skv_status skv__settings_admit(const char *call, const skv_store *store, struct skv__key *key,

@@ -15,10 +15,10 @@ static struct skv__error *settle(const char *call, skv_store *store)
     for (int rank = 0; !failure && rank < engine->size; rank++) {
         bool closed = engine->members[rank].closed;
         if (skv__is_away(engine, rank, engine->rank))
-            failure = skv__error_new(closed ? SKV_ERR_COMMUNICATION : SKV_ERR_STATE,
-                                     "%s on rank %d: rank %d %s without calling it", call,
-                                     engine->rank, rank,
-                                     closed ? "destroyed the store" : "has left");
+            failure =
+                skv__error_new(closed ? SKV_ERR_COMMUNICATION : SKV_ERR_STATE,
+                               "%s on rank %d: rank %d %s without calling it", call, engine->rank,
+                               rank, closed ? "destroyed the store" : "has left");
     }
     skv__engine_unlock(engine);
     return failure;

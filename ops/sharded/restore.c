@@ -1,4 +1,5 @@
-/* Building a key's contents from a checkpoint's pieces, beside the old ones, and exchanging the two.
+/* Building a key's contents from a checkpoint's pieces, beside the old ones, and exchanging the
+ * two.
  */
 #include "ops/sharded/engine.h"
 #include "ops/sharded/keeper.h"
@@ -14,7 +15,7 @@ struct skv__staged {
     void *values;
     struct contents *contents; /* one for each of our slices */
     float **residuals;         /* one for each lane */
-    int64_t fewest_updates; /* among a table's pieces; NO_COUNT before the first */
+    int64_t fewest_updates;    /* among a table's pieces; NO_COUNT before the first */
 };
 
 void skv__restore_discard(struct skv__staged *staged)
@@ -214,7 +215,8 @@ static bool take_rows(struct skv__party *party, struct skv__staged *staged,
     for (int64_t slice = 0; stored && slice < key->slice_count; slice++) {
         struct picked_rows rows = {0, lists, lists + piece->count, lists + 2 * piece->count};
         for (int64_t i = 0; i < piece->count; i++) {
-            if (skv__band_of(&key->front->slicing, salt, piece->ids[i]) == key->slices[slice].index) {
+            if (skv__band_of(&key->front->slicing, salt, piece->ids[i]) ==
+                key->slices[slice].index) {
                 rows.indices[rows.count] = i;
                 rows.ids[rows.count++] = piece->ids[i];
             }
@@ -229,7 +231,8 @@ static bool take_rows(struct skv__party *party, struct skv__staged *staged,
 void skv__restore_take(struct skv__party *party, struct skv__staged *staged,
                        const struct skv__piece *piece)
 {
-    if (piece->ids && (staged->fewest_updates == NO_COUNT || piece->updates < staged->fewest_updates))
+    if (piece->ids &&
+        (staged->fewest_updates == NO_COUNT || piece->updates < staged->fewest_updates))
         staged->fewest_updates = piece->updates;
     if (!(piece->ids ? take_rows(party, staged, piece) : take_elements(staged, piece)))
         skv__party_out_of_memory(party);
