@@ -81,14 +81,21 @@ void skv__launch_pass(struct skv__device *device, const struct skv__pass *pass)
 {
     struct skv__launch launch;
     if (prepare(device, &launch))
-        conclude(device, loaded[device->index].kernels->pass(&launch, pass));
+        conclude(device, skv__plan_pass(&launch, pass, loaded[device->index].kernels->queue));
 }
 
 void skv__launch_rows(struct skv__device *device, const struct skv__row_pass *pass)
 {
     struct skv__launch launch;
     if (prepare(device, &launch))
-        conclude(device, loaded[device->index].kernels->rows(&launch, pass));
+        conclude(device, skv__plan_rows(&launch, pass, loaded[device->index].kernels->queue));
+}
+
+void skv__launch_call(struct skv__device *device, struct skv__planned_call call)
+{
+    struct skv__launch launch;
+    if (prepare(device, &launch))
+        conclude(device, loaded[device->index].kernels->queue(&launch, &call));
 }
 
 const int64_t *skv__sort_on_device(struct skv__source ids, int64_t count)

@@ -3,9 +3,11 @@
 #define SKV_OPS_COMPUTE_LAUNCH_H
 
 #include "ops/compute/compute.h"
+#include "ops/kernels/device/plan.h"
 
 void skv__launch_pass(struct skv__device *device, const struct skv__pass *pass);
 void skv__launch_rows(struct skv__device *device, const struct skv__row_pass *pass);
+void skv__launch_call(struct skv__device *device, struct skv__planned_call call);
 
 /* Where a kernel at the place is to write `result`: that itself if it is there, or else scratch.
  * The second then delivers it. */

@@ -46,15 +46,18 @@ struct skv__launch {
     void *(*buffer_of)(const void *address, size_t *offset);
 };
 
+/* Queues one kernel, as device/plan.h describes it. */
+struct skv__planned_call;
+typedef const char *skv__queue_call(const struct skv__launch *launch,
+                                    const struct skv__planned_call *planned);
+
 struct skv__device_kernels {
     const char *name;
     /* Prepares the stream's device, once. Fails for one that cannot give the host's bits. */
     const char *(*load)(void *stream, void **program);
     void (*unload)(void *program);
 
-    /* The aliases of skv__run_pass() are allowed. */
-    const char *(*pass)(const struct skv__launch *launch, const struct skv__pass *pass);
-    const char *(*rows)(const struct skv__launch *launch, const struct skv__row_pass *pass);
+    skv__queue_call *queue;
 
     /* Both null in a set that cannot sort. */
     size_t (*sort_scratch_bytes)(int64_t count);

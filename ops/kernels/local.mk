@@ -28,6 +28,7 @@ opencl_program = \
 	ops/kernels/device/call.h \
 	ops/kernels/device/groups.h \
 	ops/kernels/device/items.h \
+	ops/kernels/device/gradients.h \
 	ops/kernels/device/opencl_kernels.cl
 EXTRA_DIST += $(opencl_program)
 

@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum {
-    CASES = 250,
+    CASES = 400,
     MOST_ARRAYS = 48,
     MOST_OPERANDS = 20,
     GUARD = 4 /* elements after each array, which must not change */
@@ -100,9 +100,17 @@ static size_t few_or_many(struct random *random)
 
 static skv_optimizer random_optimizer(struct random *random)
 {
-    skv_optimizer choices[] = {skv_sgd(0.1), skv_sgd(0.3), skv_adam(0.01), skv_adagrad(0.7)};
-    choices[1].momentum = 0.9;
-    skv_optimizer optimizer = RANDOM_ITEM(random, choices);
+    static skv_optimizer (*const kinds[])(double) = {skv_sgd,   skv_adam,    skv_adagrad,
+                                                     skv_adamw, skv_rmsprop, skv_ftrl};
+    skv_optimizer optimizer = RANDOM_ITEM(random, kinds)(0.3);
+    bool is_sgd = optimizer.kind == SKV_OPTIMIZER_SGD;
+    bool is_rmsprop = optimizer.kind == SKV_OPTIMIZER_RMSPROP;
+    if ((is_sgd || is_rmsprop) && !one_in(random, 3))
+        optimizer.momentum = 0.9;
+    if (is_sgd && optimizer.momentum != 0 && one_in(random, 2))
+        optimizer.flags = SKV_OPTIMIZER_NESTEROV;
+    if (is_rmsprop && one_in(random, 2))
+        optimizer.flags = SKV_OPTIMIZER_CENTERED;
     optimizer.weight_decay = one_in(random, 2) ? 0.013 : 0;
     optimizer.gradient_scale = one_in(random, 2) ? 1.0 / 3 : 1;
     return optimizer;
@@ -125,6 +133,9 @@ static void try_pass(struct trial *trial)
                              .value = {value->host, value->dtype},
                              .copies = copies[0],
                              .copy_count = few_or_many(random)};
+    host.conditioning.divisor = one_in(random, 4) ? 3 : 0;
+    host.conditioning.scale = one_in(random, 4) ? 0.7 : 0;
+    host.conditioning.limit = one_in(random, 4) ? 1.1 : 0;
     struct skv__pass placed = host;
     placed.sources = sources[1];
     placed.copies = copies[1];
@@ -149,6 +160,11 @@ static void try_pass(struct trial *trial)
         const struct twin *state = new_twin(trial, skv__sum_type(value->dtype), count);
         host.state[i] = state->host;
         placed.state[i] = state->placed;
+    }
+    if (skv_dtype_size(value->dtype) == 2 && one_in(random, 2)) {
+        const struct twin *remainder = new_twin(trial, SKV_FLOAT32, count);
+        host.remainder = (float *)remainder->host;
+        placed.remainder = (float *)remainder->placed;
     }
     skv__run_pass(&host);
     skv__compute(&placed);
@@ -208,6 +224,45 @@ static void try_rows(struct trial *trial)
     skv__compute_rows(&pass);
 }
 
+/* Most short arrays from fill() are finite, and most long ones are not. */
+static void try_codes(struct trial *trial)
+{
+    struct random *random = &trial->random;
+    size_t count = (size_t)random_below(random, one_in(random, 4) ? 3000 : 70);
+    struct skv__coding coding = {1 + random_below(random, 2), 2.5F};
+    if (coding.bits == 1 && one_in(random, 2))
+        coding.threshold = -0.5F;
+    const struct twin *gradient = new_twin(trial, SKV_FLOAT32, count);
+    const struct twin *residual = new_twin(trial, SKV_FLOAT32, count);
+    const struct twin *codes =
+        new_twin(trial, SKV_INT32, skv__code_bytes(coding.bits, count) / sizeof(int32_t));
+    const struct twin *values = new_twin(trial, SKV_FLOAT32, count);
+    skv__encode(coding, (float *)gradient->host, (float *)residual->host, codes->host, count);
+    skv__decode(coding, codes->host, (float *)values->host, count);
+    skv__compute_codes(coding, (float *)gradient->placed, (float *)residual->placed, codes->placed,
+                       count);
+    skv__compute_decoded(coding, codes->placed, (float *)values->placed, count);
+}
+
+/* On ordinary numbers, so that the order of additions shows, and up to three levels of rows. */
+static void try_squares(struct trial *trial)
+{
+    static const int limits[] = {3, 70, 2100, 9000, 300000};
+    struct random *random = &trial->random;
+    size_t count = (size_t)random_below(random, RANDOM_ITEM(random, limits));
+    skv_dtype dtype = one_in(random, 2) ? SKV_FLOAT32 : SKV_FLOAT64;
+    size_t bytes = count * skv_dtype_size(dtype);
+    struct array host = {allocate(bytes), dtype, count};
+    for (size_t i = 0; i < count; i++)
+        set_real(host, i, (double)(int64_t)random_bits(random) / 0x1p60);
+    struct skv__source placed = {skv__bring(random_place(random), host.data, bytes), dtype};
+    double sum = -1;
+    skv__compute_squares(placed, count, &sum);
+    CHECK(skv__work_wait());
+    CHECK(sum == skv__sum_of_squares((struct skv__source){host.data, dtype}, count));
+    free(host.data);
+}
+
 static void run_trials(void (*try)(struct trial *), int cases)
 {
     for (int seed = 0; seed < cases; seed++) {
@@ -220,25 +275,30 @@ static void run_trials(void (*try)(struct trial *), int cases)
     }
 }
 
-static void passes_and_row_passes_have_the_hosts_bits(void)
+static void run_all_trials(int cases)
+{
+    run_trials(try_pass, cases);
+    run_trials(try_rows, cases / 2);
+    run_trials(try_codes, cases / 2);
+    run_trials(try_squares, cases / 8);
+}
+
+static void all_kernels_have_the_hosts_bits(void)
 {
     skv_runtime *runtime = start_devices();
-    run_trials(try_pass, CASES);
-    run_trials(try_rows, CASES);
+    run_all_trials(CASES);
     uint64_t kernels = describe_device(runtime, 0).kernels_run;
     CHECK(kernels > 0 && describe_device(runtime, 1).kernels_run > 0);
 
     /* As for a device that has no kernels. */
     CHECK(skv__kernels_select("reference"));
-    run_trials(try_pass, CASES / 4);
-    run_trials(try_rows, CASES / 4);
+    run_all_trials(CASES / 4);
     EQUAL(describe_device(runtime, 0).kernels_run, kernels);
     OK(skv_runtime_destroy(runtime));
 }
 
 int main(int argc, char **argv)
 {
-    static const struct test tests[] = {
-        TEST(passes_and_row_passes_have_the_hosts_bits, ALONE | SILENT)};
+    static const struct test tests[] = {TEST(all_kernels_have_the_hosts_bits, ALONE | SILENT)};
     return run_tests(argc, argv, tests, COUNT(tests));
 }

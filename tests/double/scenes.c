@@ -3,7 +3,7 @@
 
 #include "tests/double/scenes.h"
 
-#include "ops/kernels/device_kernels.h"
+#include "ops/kernels/device/plan.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -157,7 +157,7 @@ static void convert_on_device_0(void *to, const void *from, size_t count)
     struct skv__pass pass = {count, &(struct skv__source){from, SKV_FLOAT16}, 1,
                              .value = {to, SKV_FLOAT32}};
     OK(cudaSetDevice(0));
-    OK(skv__cuda_kernels.pass(&(struct skv__launch){0}, &pass));
+    OK(skv__plan_pass(&(struct skv__launch){0}, &pass, skv__cuda_kernels.queue));
     OK(cudaDeviceSynchronize());
 }
 

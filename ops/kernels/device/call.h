@@ -19,6 +19,7 @@ enum {
     SKV__TO = 3,
     SKV__VALUE = 8,
     SKV__FIRST_STATE = 9,
+    SKV__RESIDUAL = 9,
     SKV__REMAINDER = SKV__FIRST_STATE + SKV__STATES,
     SKV__FIRST_COPY = 13,
     SKV__ARRAYS = 21
@@ -36,6 +37,12 @@ struct skv__call {
     int64_t items_per_row;
     int64_t source_stride;
     int64_t target_stride;
+
+    int64_t count; /* of elements, for the kernels of gradients.h */
+    int64_t code_bits;
+    int64_t last_word; /* its index in the codes */
+    double threshold;
+    int64_t squares;
 };
 
 #endif

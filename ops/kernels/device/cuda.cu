@@ -15,7 +15,7 @@ namespace in_float
 typedef float skv__real;
 typedef float skv__lanes;
 #define SKV__SQUARE_ROOT sqrtf
-#include "ops/kernels/device/items.h"
+#include "ops/kernels/device/gradients.h"
 } // namespace in_float
 
 #undef SKV_OPS_KERNELS_DEVICE_ITEMS_H
@@ -46,6 +46,12 @@ static kernel_function kernel_for(skv__kernel kernel, bool sums_in_double)
 {
     if (kernel == SKV__CONVERT_KERNEL)
         return for_all_items<skv__convert_item>;
+    if (kernel == SKV__ENCODE_KERNEL)
+        return for_all_items<in_float::skv__encode_item>;
+    if (kernel == SKV__DECODE_KERNEL)
+        return for_all_items<in_float::skv__decode_item>;
+    if (kernel == SKV__COLUMNS_KERNEL)
+        return for_all_items<in_float::skv__columns_item>;
     if (kernel == SKV__PASS_KERNEL)
         return sums_in_double ? for_all_items<in_double::skv__pass_item>
                               : for_all_items<in_float::skv__pass_item>;
@@ -85,16 +91,6 @@ static void unload(void *)
 {
 }
 
-static const char *run_pass(const skv__launch *launch, const skv__pass *pass)
-{
-    return skv__plan_pass(launch, pass, queue_call);
-}
-
-static const char *run_rows(const skv__launch *launch, const skv__row_pass *pass)
-{
-    return skv__plan_rows(launch, pass, queue_call);
-}
-
 const skv__device_kernels skv__cuda_kernels = {
-    "cuda", load, unload, run_pass, run_rows, skv__cuda_sort_scratch_bytes, skv__cuda_sort};
+    "cuda", load, unload, queue_call, skv__cuda_sort_scratch_bytes, skv__cuda_sort};
 #endif

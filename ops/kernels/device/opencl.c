@@ -16,7 +16,8 @@ static const char *source_lines[] = {
 #include "ops/kernels/device/opencl_source.inc"
 };
 
-static const char *const kernel_names[SKV__KERNELS] = {"convert_items", "pass_items", "rows_items"};
+static const char *const kernel_names[SKV__KERNELS] = {
+    "convert_items", "pass_items", "rows_items", "encode_items", "decode_items", "columns_items"};
 
 struct program {
     cl_context context;
@@ -164,15 +165,5 @@ static const char *queue_call(const struct skv__launch *launch,
     return problem;
 }
 
-static const char *run_pass(const struct skv__launch *launch, const struct skv__pass *pass)
-{
-    return skv__plan_pass(launch, pass, queue_call);
-}
-
-static const char *run_rows(const struct skv__launch *launch, const struct skv__row_pass *pass)
-{
-    return skv__plan_rows(launch, pass, queue_call);
-}
-
-const struct skv__device_kernels skv__opencl_kernels = {"opencl", load, unload, .pass = run_pass,
-                                                        .rows = run_rows};
+const struct skv__device_kernels skv__opencl_kernels = {"opencl", load, unload,
+                                                        .queue = queue_call};

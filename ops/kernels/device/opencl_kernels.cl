@@ -20,3 +20,6 @@ struct offsets {
 KERNEL(convert_items, skv__convert_item)
 KERNEL(pass_items, skv__pass_item)
 KERNEL(rows_items, skv__rows_item)
+KERNEL(encode_items, skv__encode_item)
+KERNEL(decode_items, skv__decode_item)
+KERNEL(columns_items, skv__columns_item)

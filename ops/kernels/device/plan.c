@@ -102,3 +102,51 @@ const char *skv__plan_rows(const struct skv__launch *launch, const struct skv__r
     plan.planned.call.target_stride = pass->target_stride;
     return queue(launch, end_plan(&plan, pass->count, pass->width));
 }
+
+/* The codes are reached by bytes, so their alignment does not count. */
+static struct plan begin_coding(enum skv__kernel kernel, struct skv__coding coding,
+                                size_t codes_slot, const void *codes, size_t count)
+{
+    struct plan plan = {
+        .planned = {
+            .kernel = kernel,
+            .call = {.count = (int64_t)count,
+                     .code_bits = coding.bits,
+                     .last_word =
+                         (int64_t)(skv__code_bytes(coding.bits, count) / sizeof(uint32_t) - 1),
+                     .threshold = coding.threshold}}};
+    plan.planned.arrays[codes_slot] = codes;
+    return plan;
+}
+
+struct skv__planned_call skv__plan_encoding(struct skv__coding coding, const float *gradient,
+                                            float *residual, void *codes, size_t count)
+{
+    struct plan plan = begin_coding(SKV__ENCODE_KERNEL, coding, SKV__VALUE, codes, count);
+    add_array(&plan, SKV__FIRST_SOURCE, gradient, SKV_FLOAT32);
+    add_array(&plan, SKV__RESIDUAL, residual, SKV_FLOAT32);
+    end_plan(&plan, 1, (int64_t)count);
+    plan.planned.call.items = plan.planned.call.last_word * (int64_t)sizeof(uint32_t);
+    return plan.planned;
+}
+
+struct skv__planned_call skv__plan_decoding(struct skv__coding coding, const void *codes,
+                                            float *values, size_t count)
+{
+    struct plan plan = begin_coding(SKV__DECODE_KERNEL, coding, SKV__FIRST_SOURCE, codes, count);
+    add_array(&plan, SKV__VALUE, values, SKV_FLOAT32);
+    return *end_plan(&plan, 1, (int64_t)count);
+}
+
+struct skv__planned_call skv__plan_columns(const struct skv__columns *terms, double *sums,
+                                           size_t sum_count)
+{
+    return (struct skv__planned_call){
+        .kernel = SKV__COLUMNS_KERNEL,
+        .arrays = {[SKV__FIRST_SOURCE] = terms->source.data, [SKV__VALUE] = sums},
+        .call = {.items = (int64_t)sum_count,
+                 .source_dtypes = {terms->source.dtype},
+                 .items_per_row = (int64_t)terms->width,
+                 .count = (int64_t)terms->count,
+                 .squares = terms->squares}};
+}
