@@ -20,7 +20,8 @@ trap 'exit 1' HUP INT TERM
     cd "${top_srcdir:-$(dirname "$0")/../..}"
     "$compiler" -std=c11 -O2 -ffp-contract=off -static -Wall -Wextra -Wpedantic -Wshadow \
         -Wstrict-prototypes -Wmissing-prototypes -Werror -I. -Iinclude -o "$scratch/checks" \
-        ops/kernels/*.c runtime/dtype.c \
-        tests/kernels/checks.c tests/kernels/model.c tests/kernels/standalone.c -lm
+        ops/kernels/*.c runtime/dtype.c tests/kernels/arrays.c tests/kernels/checks.c \
+        tests/kernels/conversions.c tests/kernels/gradients.c tests/kernels/*_passes.c \
+        tests/kernels/model.c tests/kernels/standalone.c -lm
 )
 qemu-aarch64 "$scratch/checks" neon

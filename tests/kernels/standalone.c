@@ -19,7 +19,8 @@ int main(int argc, char **argv)
     }
 
     int status = EXIT_SUCCESS;
-    for (const struct check *check = checks; check->name; check++) {
+    for (size_t i = 0; check_at(i); i++) {
+        const struct check *check = check_at(i);
         bool passed = check_passes(check, argv[1]);
         printf("%s: %s\n", passed ? "passed" : "FAILED", check->name);
         if (!passed)

@@ -8,9 +8,10 @@
 /* CUnit passes a test nothing, so it finds its check by name. */
 static void run_current_check(void)
 {
-    const struct check *check = checks;
-    while (strcmp(check->name, CU_get_current_test()->pName) != 0)
-        check++;
+    size_t index = 0;
+    while (strcmp(check_at(index)->name, CU_get_current_test()->pName) != 0)
+        index++;
+    const struct check *check = check_at(index);
     CU_ASSERT(check_passes(check, "reference"));
 
     static const char *const vector_sets[] = {"avx2", "neon"};
@@ -27,8 +28,8 @@ int main(void)
     CU_set_error_action(CUEA_ABORT);
 
     CU_pSuite suite = CU_add_suite("kernels", NULL, NULL);
-    for (const struct check *check = checks; check->name; check++)
-        CU_add_test(suite, check->name, run_current_check);
+    for (size_t i = 0; check_at(i); i++)
+        CU_add_test(suite, check_at(i)->name, run_current_check);
 
     CU_basic_set_mode(CU_BRM_VERBOSE);
     bool passed = CU_basic_run_tests() == CUE_SUCCESS && CU_get_number_of_failures() == 0;
