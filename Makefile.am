@@ -19,6 +19,7 @@ EXTRA_DIST = .ci/run .clang-format .clang-tidy README.md docs quickstart \
 
 include_HEADERS = include/starkv.h
 pkginclude_HEADERS = \
+	include/starkv/backend.h \
 	include/starkv/base.h \
 	include/starkv/checkpoint.h \
 	include/starkv/device.h \

@@ -23,6 +23,7 @@ PKG_INSTALLDIR
 # Dependencies
 
 AC_SEARCH_LIBS([sqrt], [m])
+AC_SEARCH_LIBS([dlopen], [dl])
 SKV_REQUIRE_MODULE([HWLOC], [hwloc], [hwloc], [libhwloc-dev])
 SKV_REQUIRE_MODULE([STARPU], [starpu-1.4 starpu-1.3], [StarPU 1.4 or 1.3], [libstarpu-dev])
 SKV_CHECK_CPU_SLOTS

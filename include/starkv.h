@@ -22,6 +22,7 @@
 #ifndef STARKV_H
 #define STARKV_H
 
+#include <starkv/backend.h>
 #include <starkv/base.h>
 #include <starkv/checkpoint.h>
 #include <starkv/device.h>

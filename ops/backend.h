@@ -5,6 +5,7 @@
 
 #include "ops/op.h"
 
+#include <starkv/backend.h>
 #include <starkv/checkpoint.h>
 
 struct skv__backend {
@@ -15,12 +16,12 @@ struct skv__backend {
     /* Waits until all ranks have called it. */
     struct skv__error *(*barrier)(skv_store *store);
     /* No operation is pending. From the first on, the other ranks go on without us; the second
-     * waits until all have left. */
+     * waits until all have left. Null for a store that cannot leave. */
     void (*leave)(skv_store *store);
     struct skv__error *(*rejoin)(skv_store *store);
 
     /* Under submit_lock. The first gives false without memory; the second undoes it, for a key that
-     * has had no operation. A key's first operation is a SET. */
+     * has had no operation. A key's first operation is a SET, or a PUSH if the store cannot pull. */
     bool (*open_key)(skv_store *store, struct skv__key *key);
     void (*abandon_key)(skv_store *store, struct skv__key *key);
 
@@ -39,17 +40,28 @@ struct skv__backend {
 };
 
 struct skv__store_type {
-    const char *name;
-    const char *same_as; /* the name that ranks compare */
+    char name[SKV_MAX_TYPE_LENGTH + 1];
+    char same_as[SKV_MAX_TYPE_LENGTH + 1]; /* the name that ranks compare */
     const struct skv__backend *backend;
     bool distributed;
     bool asynchronous;
     bool on_devices; /* keys are kept, summed and updated there, if the runtime has any */
     bool uses_nccl;
+    skv_backend table; /* of a custom store, without its description; otherwise zeros */
 };
 
-/* Ignores case. */
-skv_status skv__store_type_find(const char *call, const char *name,
-                                const struct skv__store_type **type);
+static inline bool skv__is_custom(const struct skv__store_type *type)
+{
+    return type->table.pushpull != NULL;
+}
+
+/* Ignores case. Gives a copy, since the name may be registered anew. */
+skv_status skv__store_type_find(const char *call, const char *name, struct skv__store_type *type);
+
+/* By this thread, so far. */
+uint64_t skv__registrations_made(void);
+
+/* Whether `given` is `name`, which is in lower case, in any case. */
+bool skv__is_spelling_of(const char *given, const char *name);
 
 #endif

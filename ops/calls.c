@@ -63,7 +63,9 @@ static skv_status check_fit(const char *call, const struct skv__key *key, const 
 static skv_status resolve_key(struct skv__plan *plan, const struct call *call,
                               const skv_entry *value, struct skv__key **key)
 {
-    if (call->keys == KEYS_EXIST)
+    bool needs_no_init = call->kind == SKV__PUSH && value->tensor != SKV_NO_GRADIENT &&
+                         !skv__is_capable(plan->store, SKV__CAN_PULL);
+    if (call->keys == KEYS_EXIST && !needs_no_init)
         return skv__key_find(call->name, plan->store, value->key, key);
     skv_status status = skv__name_check(call->name, value->key);
     if (status != SKV_OK)
@@ -88,6 +90,8 @@ static skv_status plan_value(struct skv__plan *plan, const struct call *call,
     bool absent = is_push(call) && value->tensor == SKV_NO_GRADIENT;
     struct skv__key *key = NULL;
     skv_status status = absent ? SKV_OK : check_tensor(plan, value, "value");
+    if (status == SKV_OK && value->tensor->shape.is_sparse)
+        status = skv__require(call->name, store, SKV__CAN_USE_ROWS);
     if (status == SKV_OK)
         status = resolve_key(plan, call, value, &key);
     if (status == SKV_OK && !absent)

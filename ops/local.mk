@@ -51,6 +51,15 @@ libcore_la_SOURCES += \
 	ops/optimizer.h \
 	ops/plan.c \
 	ops/plan.h \
+	ops/plugin/adapter.c \
+	ops/plugin/adapter.h \
+	ops/plugin/agreement.c \
+	ops/plugin/driver.c \
+	ops/plugin/driver.h \
+	ops/plugin/lanes.c \
+	ops/plugin/load.c \
+	ops/plugin/passage.c \
+	ops/plugin/plugin.h \
 	ops/rows/addition.c \
 	ops/rows/addition.h \
 	ops/rows/initializer.c \

@@ -118,32 +118,36 @@ static void fill_lists(struct skv__plan *plan)
     }
 }
 
-static bool add_op(struct op_list *ops, skv_store *store, const struct skv__op_spec *spec)
+static skv_status add_op(struct op_list *ops, skv_store *store, const struct skv__op_spec *spec)
 {
     if (spec->kind == SKV__PULL && spec->output_count == 0)
-        return true;
+        return SKV_OK;
+    skv_status status = skv__require_for_op(store, spec);
+    if (status != SKV_OK)
+        return status;
     struct skv__op *op = skv__op_new(store, spec);
-    if (op)
-        STAILQ_INSERT_TAIL(ops, op, batch);
-    return op != NULL;
+    if (!op)
+        return SKV__NO_MEMORY(spec->call);
+    STAILQ_INSERT_TAIL(ops, op, batch);
+    return SKV_OK;
 }
 
-static bool make_ops(const struct skv__plan *plan, bool pull_separately, struct op_list *ops)
+static skv_status make_ops(const struct skv__plan *plan, bool pull_separately, struct op_list *ops)
 {
-    bool made = true;
-    for (size_t i = 0; made && i < plan->group_count; i++) {
+    skv_status status = SKV_OK;
+    for (size_t i = 0; status == SKV_OK && i < plan->group_count; i++) {
         struct skv__op_spec change = plan->groups[i].spec;
         if (pull_separately)
             change.output_count = 0;
-        made = add_op(ops, plan->store, &change);
+        status = add_op(ops, plan->store, &change);
     }
-    for (size_t i = 0; made && pull_separately && i < plan->group_count; i++) {
+    for (size_t i = 0; status == SKV_OK && pull_separately && i < plan->group_count; i++) {
         struct skv__op_spec pull = plan->groups[i].spec;
         pull.kind = SKV__PULL;
         pull.input_count = 0;
-        made = add_op(ops, plan->store, &pull);
+        status = add_op(ops, plan->store, &pull);
     }
-    return made;
+    return status;
 }
 
 skv_status skv__plan_submit(struct skv__plan *plan)
@@ -160,16 +164,16 @@ skv_status skv__plan_submit(struct skv__plan *plan)
                          plan->call);
     fill_lists(plan);
     struct op_list ops = STAILQ_HEAD_INITIALIZER(ops);
-    bool made = make_ops(plan, entangled, &ops);
+    skv_status status = make_ops(plan, entangled, &ops);
     while (!STAILQ_EMPTY(&ops)) {
         struct skv__op *op = STAILQ_FIRST(&ops);
         STAILQ_REMOVE_HEAD(&ops, batch);
-        if (made)
+        if (status == SKV_OK)
             skv__op_submit(op);
         else
             skv__op_discard(op);
     }
-    return made ? SKV_OK : SKV__NO_MEMORY(plan->call);
+    return status;
 }
 
 skv_status skv__plan_end(struct skv__plan *plan, skv_status status)

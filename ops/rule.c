@@ -46,7 +46,8 @@ skv_status skv__push_check(const char *call, const skv_store *store, const struc
         return SKV__FAIL(SKV_ERR_STATE,
                          "%s: %s has no optimizer or updater, which a \"%s\" store needs", call,
                          skv__key_text(key->name).text, store->type->name);
-    return check_rule(call, &rule, key);
+    skv_status status = skv__rule_require(call, store, &rule);
+    return status == SKV_OK ? check_rule(call, &rule, key) : status;
 }
 
 /* With the digits that tell it from every other number. */
@@ -111,9 +112,9 @@ skv_status skv__rule_require(const char *call, const skv_store *store, const str
 {
     if (rule->recipe.kind == SKV__REPLACE)
         return SKV_OK;
-    return skv__require(call, store,
-                        rule->recipe.kind == SKV__OPTIMIZER ? SKV__CAN_OPTIMIZE
-                                                            : SKV__CAN_RUN_UPDATERS);
+    return rule->recipe.kind == SKV__OPTIMIZER
+               ? skv__require_optimizer(call, store, rule->recipe.optimizer.kind)
+               : skv__require(call, store, SKV__CAN_RUN_UPDATERS);
 }
 
 skv_status skv__key_install(const char *call, struct skv__key *key, const struct skv__rule *rule,

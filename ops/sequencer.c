@@ -233,12 +233,6 @@ static struct skv__sequencer *sequencer_of(struct skv__channel *channel)
     return SKV__CONTAINER(channel, struct skv__sequencer, channel);
 }
 
-static void *place(struct skv__channel *channel, const struct skv__incoming *message)
-{
-    (void)channel, (void)message;
-    return NULL;
-}
-
 static void receive(struct skv__channel *channel, const struct skv__incoming *message)
 {
     struct skv__sequencer *sequencer = sequencer_of(channel);
@@ -307,7 +301,7 @@ skv_status skv__sequencer_open(const char *call, skv_runtime *runtime,
     *sequencer = (struct skv__sequencer){
         .runtime = runtime,
         .transport = transport,
-        .channel = {place, receive, tick, transport_failed},
+        .channel = {NULL, receive, tick, transport_failed},
         .user = user,
         .rank = transport ? runtime->rank : 0,
         .ranks = transport ? runtime->ranks : 1,

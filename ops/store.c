@@ -2,7 +2,9 @@
 #include "ops/store.h"
 
 #include "ops/kernels/kernels.h"
+#include "ops/plugin/plugin.h"
 #include "runtime/sized.h"
+#include "runtime/transport/transport.h"
 #include "runtime/util.h"
 
 #include <starkv/device.h>
@@ -53,6 +55,32 @@ static skv_status select_kernels(const char *call)
     return SKV_OK;
 }
 
+skv_status skv__store_compare_ranks(const skv_store *store)
+{
+    const skv_runtime *runtime = store->runtime;
+    struct terms {
+        char text[256];
+    } *terms = calloc((size_t)runtime->ranks, sizeof *terms);
+    if (!terms)
+        return SKV__NO_MEMORY("skv_store_create");
+    char *text = terms[runtime->rank].text;
+    if (skv__is_custom(store->type))
+        skv__append(text, sizeof *terms, "the custom store (flags %#x) ",
+                    (unsigned)store->type->table.flags);
+    skv__append(text, sizeof *terms,
+                "\"%s\" with slice_bytes %" PRId64 " and max_staleness %" PRId64 " (StarKV %s)",
+                store->type->same_as, store->slice_bytes, store->max_staleness, skv_version());
+    skv_status status =
+        skv__transport_gather(runtime->transport, "skv_store_create", terms, sizeof *terms);
+    for (int rank = 1; status == SKV_OK && rank < runtime->ranks; rank++)
+        if (strcmp(terms[rank].text, terms[0].text) != 0)
+            status = SKV__FAIL(SKV_ERR_MISMATCH,
+                               "skv_store_create: rank 0 creates %s, but rank %d creates %s",
+                               terms[0].text, rank, terms[rank].text);
+    free(terms);
+    return status;
+}
+
 static skv_status destroy_dependent(struct skv__dependent *dependent)
 {
     return skv_store_destroy(SKV__CONTAINER(dependent, skv_store, dependent));
@@ -66,18 +94,20 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
     *result = NULL;
     if (!runtime || !type_name)
         return SKV__NULL_ARGUMENT(__func__, runtime ? "type" : "runtime");
-    const struct skv__store_type *type = NULL;
+    struct skv__store_type type;
     skv_store_options options;
     skv_status status = skv__check_may_wait(__func__);
+    if (status == SKV_OK)
+        status = skv__load_listed_plugins(__func__);
     if (status == SKV_OK)
         status = skv__store_type_find(__func__, type_name, &type);
     if (status == SKV_OK)
         status = skv__sized_read(__func__, given, &options, sizeof options);
     if (status == SKV_OK)
         status = skv__resolve_slice_bytes(__func__, &options.slice_bytes,
-                                          default_slice_bytes(runtime, type));
+                                          default_slice_bytes(runtime, &type));
     if (status == SKV_OK)
-        status = check_staleness(__func__, type, options.max_staleness);
+        status = check_staleness(__func__, &type, options.max_staleness);
     if (status == SKV_OK)
         status = select_kernels(__func__);
     if (status != SKV_OK)
@@ -87,17 +117,18 @@ skv_status skv_store_create(skv_runtime *runtime, const char *type_name,
     if (!store)
         return SKV__NO_MEMORY(__func__);
     *store = (skv_store){.runtime = runtime,
-                         .type = type,
-                         .backend = type->backend,
+                         .type = &store->own_type,
+                         .own_type = type,
+                         .backend = type.backend,
                          .slice_bytes = options.slice_bytes,
                          .max_staleness = options.max_staleness,
                          .dependent.destroy = destroy_dependent};
     STAILQ_INIT(&store->step.keys);
     TAILQ_INIT(&store->dependents);
     skv__store_lock(store);
-    unsigned number = ++runtime->stores_created[type->distributed];
+    unsigned number = ++runtime->stores_created[type.distributed];
     skv__store_unlock(store);
-    snprintf(store->label, sizeof store->label, "%s#%u", type->same_as, number);
+    snprintf(store->label, sizeof store->label, "%s#%u", type.same_as, number);
     status = store->backend->open(store);
     if (status != SKV_OK) {
         free(store);

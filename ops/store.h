@@ -8,10 +8,11 @@
 
 struct skv_store {
     skv_runtime *runtime;
-    const struct skv__store_type *type;
+    const struct skv__store_type *type; /* points to `own_type` */
+    struct skv__store_type own_type;
     const struct skv__backend *backend;
     void *backend_state;
-    char label[48]; /* in a trace; a distributed store has the same on all ranks */
+    char label[80]; /* in a trace; a distributed store has the same on all ranks */
     int rank;
     int size;
     int64_t slice_bytes;
@@ -50,6 +51,9 @@ static inline skv_status skv__check_not_busy(const char *call, const skv_store *
         return SKV__FAIL(SKV_ERR_STATE, "%s: the store is busy with %s", call, store->busy_with);
     return SKV_OK;
 }
+
+/* For a back end that opens a store of several ranks: refuses unless all create the same. */
+skv_status skv__store_compare_ranks(const skv_store *store);
 
 /* Waits for the pending operations, and gives their first unreported failure. */
 struct skv__error *skv__store_drain(const char *call, skv_store *store);

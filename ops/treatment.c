@@ -150,7 +150,12 @@ static skv_status set_gradient_options(const char *call, skv_store *store, const
     if (status != SKV_OK)
         return status;
     struct skv__treatment *treatment = key ? &key->own_treatment : &store->treatment;
-    status = skv__gradient_options_read(call, key, given, &treatment->gradient);
+    skv_gradient_options options;
+    status = skv__gradient_options_read(call, key, given, &options);
+    if (status == SKV_OK && options.clip_value != 0)
+        status = skv__require(call, store, SKV__CAN_CLIP);
+    if (status == SKV_OK)
+        treatment->gradient = options;
     if (status == SKV_OK && key)
         key->has_own_gradient_options = given != NULL;
     skv__store_unlock(store);

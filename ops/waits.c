@@ -45,6 +45,8 @@ skv_status skv_store_wait(skv_store *store)
 skv_status skv_barrier(skv_store *store)
 {
     skv_status status = check_wait(__func__, store);
+    if (status == SKV_OK)
+        status = skv__require(__func__, store, SKV__CAN_MEET);
     if (status != SKV_OK)
         return status;
     if (store->max_staleness > 0)
@@ -73,6 +75,8 @@ static void come_back(skv_store *const *stores, size_t count)
 static skv_status mark_as_left(const char *call, skv_store *store)
 {
     skv_status status = check_wait(call, store);
+    if (status == SKV_OK)
+        status = skv__require(call, store, SKV__CAN_LEAVE);
     if (status != SKV_OK)
         return status;
     skv__store_lock(store);

@@ -87,6 +87,8 @@ libcore_la_SOURCES += \
 	runtime/util.h \
 	runtime/wait.c \
 	runtime/wait.h \
+	runtime/warning.c \
+	runtime/warning.h \
 	runtime/workers.c \
 	runtime/workers.h
 

@@ -61,6 +61,13 @@ SKV_API const char *skv_status_name(skv_status status);
  * `return skv_fail(SKV_ERR_TASK, "the loss is %g", loss);`. */
 SKV_API skv_status skv_fail(skv_status status, const char *format, ...) SKV_PRINTF(2);
 
+/* Gets one line, without a newline, on any thread and perhaps on several at once. It must not wait
+ * for StarKV. */
+typedef void (*skv_warning_handler)(const char *message, void *user);
+
+/* For the whole process. Null restores the default, which writes to standard error. */
+SKV_API void skv_set_warning_handler(skv_warning_handler handler, void *user);
+
 /* Bytes per element, or 0 for a value that is no element type. */
 SKV_API size_t skv_dtype_size(skv_dtype dtype);
 

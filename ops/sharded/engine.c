@@ -5,8 +5,6 @@
 #include "ops/sharded/sharded.h"
 #include "runtime/service.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void skv__engine_lock(struct engine *engine)
@@ -49,28 +47,6 @@ void skv__errand_job(struct sharded_key *key, struct skv__job *job, struct erran
     skv__job_start(
         runtime, job,
         &(struct skv__job_spec){errand.run, errand.finish, errand.place, errand.aside, label});
-}
-
-static skv_status compare_with_other_ranks(const struct engine *engine)
-{
-    struct terms {
-        char text[160];
-    } *terms = calloc((size_t)engine->size, sizeof *terms);
-    if (!terms)
-        return SKV__NO_MEMORY("skv_store_create");
-    snprintf(terms[engine->rank].text, sizeof terms->text,
-             "\"%s\" with slice_bytes %" PRId64 " and max_staleness %" PRId64 " (StarKV %s)",
-             engine->store->type->same_as, engine->store->slice_bytes, engine->store->max_staleness,
-             skv_version());
-    skv_status status =
-        skv__transport_gather(engine->transport, "skv_store_create", terms, sizeof *terms);
-    for (int rank = 1; status == SKV_OK && rank < engine->size; rank++)
-        if (strcmp(terms[rank].text, terms[0].text) != 0)
-            status = SKV__FAIL(SKV_ERR_MISMATCH,
-                               "skv_store_create: rank 0 creates %s, but rank %d creates %s",
-                               terms[0].text, rank, terms[rank].text);
-    free(terms);
-    return status;
 }
 
 static void free_engine(struct engine *engine)
@@ -127,7 +103,7 @@ static skv_status open_engine(skv_store *store)
     store->backend_state = engine;
     if (transport) {
         skv__channel_open(transport, &engine->channel);
-        status = compare_with_other_ranks(engine);
+        status = skv__store_compare_ranks(store);
     }
     if (status == SKV_OK && store->type->uses_nccl)
         status = skv__moves_open(engine);

@@ -155,6 +155,32 @@ skv_status skv__transport_gather(struct skv__transport *transport, const char *c
     return skv__error_report(error);
 }
 
+skv_status skv__transport_lend(struct skv__transport *transport, const char *call,
+                               struct skv__world **result, const void **mpi_comm)
+{
+    struct skv__world *world = malloc(sizeof *world);
+    if (!world)
+        return SKV__NO_MEMORY(call);
+    *world = transport->world;
+    pthread_mutex_lock(&transport->gather_lock);
+    skv_status status = skv__world_duplicate(call, world, transport->runtime->timeout);
+    pthread_mutex_unlock(&transport->gather_lock);
+    if (status != SKV_OK) {
+        free(world);
+        return status;
+    }
+    *result = world;
+    *mpi_comm = &world->comm;
+    return SKV_OK;
+}
+
+void skv__transport_take_back(struct skv__world *world, bool clean)
+{
+    if (world)
+        skv__world_leave(world, clean);
+    free(world);
+}
+
 struct skv__error *skv__transport_swap(struct skv__transport *transport, const char *call,
                                        struct skv__swap swap)
 {

@@ -37,7 +37,7 @@ static bool place(struct skv__transport *transport, uint32_t id, struct skv__inc
         return true;
     pthread_mutex_lock(&transport->channel_lock);
     struct skv__channel *channel = find_channel(transport, id);
-    message->payload = channel ? channel->place(channel, message) : NULL;
+    message->payload = channel && channel->place ? channel->place(channel, message) : NULL;
     pthread_mutex_unlock(&transport->channel_lock);
     message->placed = message->payload != NULL;
     if (!message->placed)

@@ -16,6 +16,7 @@
 
 struct skv__seat;
 struct skv__transport;
+struct skv__world;
 
 struct skv__outgoing {
     int rank;
@@ -41,7 +42,7 @@ struct skv__incoming {
 
 /* One conversation among all ranks, such as a store's. */
 struct skv__channel {
-    /* Where the payload is to go, or null for a pool buffer. */
+    /* Where the payload is to go, or null for a pool buffer. May itself be null. */
     void *(*place)(struct skv__channel *channel, const struct skv__incoming *message);
     void (*receive)(struct skv__channel *channel, const struct skv__incoming *message);
     /* Called many times within the time-out, to check deadlines. */
@@ -67,6 +68,13 @@ struct skv__error *skv__transport_close(struct skv__transport *transport);
  * All ranks make their gathers in the same order. */
 skv_status skv__transport_gather(struct skv__transport *transport, const char *call, void *items,
                                  size_t item_bytes);
+
+/* Duplicates the job's communicator for code outside the library; all ranks do so in the order of
+ * their gathers. `*mpi_comm` points to the MPI_Comm until the second, which allows null. Unless
+ * `clean`, requests may be pending on it. */
+skv_status skv__transport_lend(struct skv__transport *transport, const char *call,
+                               struct skv__world **world, const void **mpi_comm);
+void skv__transport_take_back(struct skv__world *world, bool clean);
 
 /* At most one message to `rank` and one from it, which may be shorter than its room. */
 struct skv__swap {

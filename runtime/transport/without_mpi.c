@@ -1,5 +1,5 @@
-/* The transport of a build without MPI. No runtime has one, so only the first function is ever
- * called; the rest are here for the linker. */
+/* The transport of a build without MPI. No runtime has one, so only the first function ever
+ * has work; the rest are here for the linker. */
 #include "runtime/transport/launcher.h"
 #include "runtime/transport/transport.h"
 
@@ -31,6 +31,18 @@ skv_status skv__transport_gather(struct skv__transport *transport, const char *c
 {
     (void)transport, (void)call, (void)items, (void)item_bytes;
     return SKV_ERR_UNSUPPORTED;
+}
+
+skv_status skv__transport_lend(struct skv__transport *transport, const char *call,
+                               struct skv__world **world, const void **mpi_comm)
+{
+    (void)transport, (void)call, (void)world, (void)mpi_comm;
+    return SKV_ERR_UNSUPPORTED;
+}
+
+void skv__transport_take_back(struct skv__world *world, bool clean)
+{
+    (void)world, (void)clean;
 }
 
 struct skv__error *skv__transport_swap(struct skv__transport *transport, const char *call,

@@ -64,7 +64,8 @@ static skv_status start_mpi(void)
     return SKV_OK;
 }
 
-static skv_status duplicate(MPI_Comm theirs, double timeout, struct skv__world *world)
+static skv_status duplicate(const char *call, MPI_Comm theirs, double timeout,
+                            struct skv__world *world)
 {
     /* MPI keeps this address until the request ends, which after a time-out may be never. */
     static _Thread_local MPI_Comm ours;
@@ -78,15 +79,20 @@ static skv_status duplicate(MPI_Comm theirs, double timeout, struct skv__world *
             break;
         if (skv__now() - start > timeout)
             return SKV__FAIL(SKV_ERR_TIMEOUT,
-                             "skv_runtime_create: rank %d waited %g s, and not every rank of the "
+                             "%s: rank %d waited %g s, and not every rank of the "
                              "communicator has called it",
-                             world->rank, timeout);
+                             call, world->rank, timeout);
     }
     if (result != MPI_SUCCESS)
         return skv__error_report(skv__mpi_error(world->rank, "MPI_Comm_idup", result));
     world->comm = ours;
     MPI_Comm_set_errhandler(world->comm, MPI_ERRORS_RETURN);
     return SKV_OK;
+}
+
+skv_status skv__world_duplicate(const char *call, struct skv__world *world, double timeout)
+{
+    return duplicate(call, world->comm, timeout, world);
 }
 
 static skv_status check_mpi(MPI_Comm comm)
@@ -130,7 +136,7 @@ skv_status skv__world_join(const skv_runtime_options *settings, struct skv__worl
         return status;
     MPI_Comm_rank(theirs, &world->rank);
     MPI_Comm_size(theirs, &world->ranks);
-    return world->ranks > 1 ? duplicate(theirs, settings->timeout_seconds, world) : SKV_OK;
+    return world->ranks > 1 ? duplicate("skv_runtime_create", theirs, settings->timeout_seconds, world) : SKV_OK;
 }
 
 void skv__world_leave(struct skv__world *world, bool clean)

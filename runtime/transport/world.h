@@ -16,6 +16,9 @@ struct skv__world {
 
 skv_status skv__world_join(const skv_runtime_options *settings, struct skv__world *world);
 
+/* Replaces the world's communicator with a duplicate. */
+skv_status skv__world_duplicate(const char *call, struct skv__world *world, double timeout);
+
 /* Unless `clean`, requests may be pending, so MPI is left alone and is never finalised by us. */
 void skv__world_leave(struct skv__world *world, bool clean);
 

@@ -1,0 +1,38 @@
+#include "runtime/warning.h"
+
+#include "runtime/error.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct listener {
+    skv_warning_handler handler;
+    void *user;
+} listener;
+
+void skv_set_warning_handler(skv_warning_handler handler, void *user)
+{
+    pthread_mutex_lock(&lock);
+    listener = (struct listener){handler, user};
+    pthread_mutex_unlock(&lock);
+}
+
+void skv__warn(const char *format, ...)
+{
+    char message[SKV__MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    pthread_mutex_lock(&lock);
+    struct listener current = listener;
+    pthread_mutex_unlock(&lock);
+    if (current.handler)
+        current.handler(message, current.user);
+    else
+        fprintf(stderr, "starkv: warning: %s\n", message);
+}
