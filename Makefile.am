@@ -79,6 +79,7 @@ include tests/device/suite.mk
 include tests/double/local.mk
 include tests/graph/local.mk
 include tests/kernels/local.mk
+include tests/plugin/local.mk
 include tests/programs/local.mk
 include tests/report/local.mk
 include tests/report/page/local.mk

@@ -126,6 +126,21 @@ static skv_status plan_broadcast(struct skv__plan *plan, struct skv__parameter *
                             parameter->rule.recipe.kind == SKV__OPTIMIZER);
 }
 
+/* Whether the store can do all that the steps will ask of it. `key` is null if it is to be new. */
+static skv_status check_store(const char *call, const skv_store *store,
+                              const struct skv__parameter *parameter, const struct skv__key *key)
+{
+    bool uses_rows = skv__pulls_rows(parameter) || parameter->value->tensor->shape.is_sparse;
+    for (size_t i = 0; i < parameter->gradient_count; i++)
+        uses_rows |= parameter->gradients[i]->tensor->shape.is_sparse;
+    skv_status status = uses_rows ? skv__require(call, store, SKV__CAN_USE_ROWS) : SKV_OK;
+    if (status == SKV_OK && !key)
+        status = skv__rule_require(call, store, &parameter->rule);
+    if (status == SKV_OK && key && parameter->value->tensor->stamp != key->stamp)
+        status = skv__require(call, store, SKV__CAN_PULL);
+    return status;
+}
+
 skv_status skv__graph_create_keys(const char *call, skv_graph *graph)
 {
     /* The broadcasts count as the step before the first. */
@@ -137,7 +152,8 @@ skv_status skv__graph_create_keys(const char *call, skv_graph *graph)
         struct skv__parameter *parameter = graph->parameters[i];
         struct skv__key *key = skv__key_lookup(graph->store, parameter->name);
         parameter->is_broadcast = !key;
-        if (!key)
+        status = check_store(call, graph->store, parameter, key);
+        if (status == SKV_OK && !key)
             status = plan_broadcast(&plan, parameter, watch, &key);
         if (status == SKV_OK)
             status = adopt_key(call, parameter, key);

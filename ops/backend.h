@@ -21,7 +21,8 @@ struct skv__backend {
     struct skv__error *(*rejoin)(skv_store *store);
 
     /* Under submit_lock. The first gives false without memory; the second undoes it, for a key that
-     * has had no operation. A key's first operation is a SET, or a PUSH if the store cannot pull. */
+     * has had no operation. A key's first operation is a SET, or a PUSH if the store cannot pull.
+     */
     bool (*open_key)(skv_store *store, struct skv__key *key);
     void (*abandon_key)(skv_store *store, struct skv__key *key);
 

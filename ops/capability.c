@@ -81,8 +81,8 @@ skv_status skv__require_optimizer(const char *call, const skv_store *store, skv_
     if (status == SKV_OK && skv__is_custom(store->type) &&
         !(store->type->table.optimizers & 1u << kind))
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
-                         "%s: %s is not implemented: a \"%s\" store has other optimizers only", call,
-                         skv__optimizer_name(kind), store->type->name);
+                         "%s: %s is not implemented: a \"%s\" store has other optimizers only",
+                         call, skv__optimizer_name(kind), store->type->name);
     return status;
 }
 

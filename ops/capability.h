@@ -27,7 +27,8 @@ bool skv__is_capable(const skv_store *store, enum skv__capability capability);
 skv_status skv__require(const char *call, const skv_store *store, enum skv__capability capability);
 
 /* The same for one kind of optimizer, and for all that an operation needs. */
-skv_status skv__require_optimizer(const char *call, const skv_store *store, skv_optimizer_kind kind);
+skv_status skv__require_optimizer(const char *call, const skv_store *store,
+                                  skv_optimizer_kind kind);
 skv_status skv__require_for_op(const skv_store *store, const struct skv__op_spec *spec);
 
 #endif

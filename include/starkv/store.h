@@ -62,8 +62,8 @@ typedef struct skv_store_options {
 } skv_store_options;
 
 /* `type` is "local", "device", "nccl", "dist_sync", "dist_device_sync", "dist_nccl", "dist_async",
- * or another of MXNet's names for these, in any case. All ranks create and destroy their
- * distributed stores in the same order; both calls wait for the other ranks. */
+ * another of MXNet's names for these, or a custom store (backend.h), in any case. All ranks create
+ * and destroy their distributed stores in the same order; both calls wait for the other ranks. */
 SKV_API skv_status skv_store_create(skv_runtime *runtime, const char *type,
                                     const skv_store_options *options, skv_store **store);
 

@@ -44,9 +44,9 @@ static struct skv__error *free_adapter(struct adapter *adapter)
 static skv_status create_state(struct adapter *adapter, const void *mpi_comm)
 {
     skv_store *store = adapter->store;
-    skv_backend_setup setup = {sizeof setup,  store->type->name, adapter->table->user,
-                               adapter->rank, adapter->ranks,    mpi_comm,
-                               adapter->runtime->timeout};
+    skv_backend_setup setup = {
+        sizeof setup,   store->type->name, adapter->table->user,     adapter->rank,
+        adapter->ranks, mpi_comm,          adapter->runtime->timeout};
     skv__forget_message();
     skv_status status =
         adapter->table->create ? adapter->table->create(&setup, &adapter->state) : SKV_OK;
@@ -70,8 +70,9 @@ static skv_status start_driver(struct adapter *adapter)
 {
     struct skv__driver *driver = NULL;
     struct skv__driver_setup setup = {
-        adapter->runtime, adapter->store->type->name, adapter->store->rank,
-        adapter->state,   adapter->table->poll,       {skv__adapter_ended, skv__adapter_broken, adapter}};
+        adapter->runtime,     adapter->store->type->name,
+        adapter->store->rank, adapter->state,
+        adapter->table->poll, {skv__adapter_ended, skv__adapter_broken, adapter}};
     skv_status status = skv__driver_open(CREATE, setup, &driver);
     skv__adapter_lock(adapter);
     adapter->driver = driver;

@@ -211,10 +211,10 @@ static void count_proposal(struct lane *lane, int rank, const struct note *note,
     skv__error_keep_first(&poll->failure, failure_in(note, bytes));
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): checked settings have no NaN or -0
     if (!poll->failure && memcmp(terms, &poll->terms, sizeof *terms) != 0)
-        poll->failure = skv__error_new(
-            SKV_ERR_MISMATCH, "%s: rank %d has %s, but rank %d has %s",
-            topic_of(lane, poll->terms.action).text, poll->first_rank,
-            difference(&poll->terms, terms).text, rank, difference(terms, &poll->terms).text);
+        poll->failure = skv__error_new(SKV_ERR_MISMATCH, "%s: rank %d has %s, but rank %d has %s",
+                                       topic_of(lane, poll->terms.action).text, poll->first_rank,
+                                       difference(&poll->terms, terms).text, rank,
+                                       difference(terms, &poll->terms).text);
 
     struct adapter *adapter = lane->adapter;
     for (struct lane *other = LIST_FIRST(&adapter->lanes), *next;

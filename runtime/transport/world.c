@@ -136,7 +136,9 @@ skv_status skv__world_join(const skv_runtime_options *settings, struct skv__worl
         return status;
     MPI_Comm_rank(theirs, &world->rank);
     MPI_Comm_size(theirs, &world->ranks);
-    return world->ranks > 1 ? duplicate("skv_runtime_create", theirs, settings->timeout_seconds, world) : SKV_OK;
+    return world->ranks > 1
+               ? duplicate("skv_runtime_create", theirs, settings->timeout_seconds, world)
+               : SKV_OK;
 }
 
 void skv__world_leave(struct skv__world *world, bool clean)
