@@ -287,6 +287,52 @@ static void ranks_that_treat_gradients_differently_are_told(skv_runtime *runtime
     check_round_is_a_mismatch(runtime, store, "compress");
 }
 
+/* Without a rule a commit replaces the value, and with it any mark that the key has. */
+static void a_commit_never_gives_part_of_its_sum(skv_runtime *runtime, skv_store *store)
+{
+    skv_tensor *ones = new_filled(runtime, 6, 1);
+    skv_tensor *out = new_filled(runtime, 6, 0);
+    OK(skv_init(store, weight, new_filled(runtime, 6, 5), NULL));
+    for (int busier = 0; busier < job_size(); busier++) {
+        set_context("%s, where rank %d pushes once more", skv_store_type(store), busier);
+        OK(skv_step_begin(store));
+        OK(skv_pushpull(store, weight, ones, out, 0));
+        if (job_rank() == busier)
+            OK(skv_push(store, weight, ones, 0));
+        OK(skv_step_commit(store, NULL));
+        FAILS(SKV_ERR_MISMATCH, skv_leave(store));
+        FAILS(SKV_ERR_MISMATCH, skv_wait_read(out));
+        OK(skv_clear_failure(store, weight));
+        HOLDS_ONLY(pulled(runtime, store, weight), 5);
+        forget_failures(runtime);
+    }
+    step_with(store, weight, ones, COMMIT());
+    HOLDS_ONLY(pulled(runtime, store, weight), job_size());
+}
+
+static void a_mismatch_inside_a_step_lasts_as_long_as_the_step(skv_runtime *runtime,
+                                                               skv_store *store)
+{
+    skv_tensor *ones = new_filled(runtime, 6, 1);
+    skv_tensor *out = new_filled(runtime, 6, 0);
+    OK(skv_init(store, weight, new_filled(runtime, 6, 5), NULL));
+    for (int skips = 0; skips < 2 && can_compress(store); skips++) {
+        OK(skv_step_begin(store));
+        use_compression(store, is_last_rank() ? SKV_COMPRESS_BFLOAT16 : SKV_COMPRESS_NONE, 0);
+        OK(skv_push(store, weight, ones, 0));
+        OK(skv_store_set_compression(store, NULL));
+        OK(skv_pushpull(store, weight, ones, out, 0));
+        OK(skv_step_commit(store, &COMMIT(.skip = skips)));
+        FAILS(SKV_ERR_MISMATCH, skv_store_wait(store));
+        if (skips)
+            HOLDS_ONLY(out, 5);
+        else
+            FAILS(SKV_ERR_MISMATCH, skv_wait_read(out));
+        OK(skv_clear_failure(store, weight));
+        forget_failures(runtime);
+    }
+}
+
 SUITE(STORE_TEST(the_mean_counts_absent_ranks_but_not_values, ALONE | RANKS(3)),
       STORE_TEST(a_mean_of_halves_does_not_overflow, RANKS(2)),
       STORE_TEST(keys_choose_their_own_gradient_options, RANKS(2)),
@@ -297,4 +343,6 @@ SUITE(STORE_TEST(the_mean_counts_absent_ranks_but_not_values, ALONE | RANKS(3)),
       STORE_TEST(master_weights_keep_small_updates, ALONE),
       STORE_TEST(the_master_outlasts_rules_but_not_new_values, ALONE),
       RUNTIME_TEST(settings_reach_owners_that_take_no_part, RANKS(3)),
-      STORE_TEST(ranks_that_treat_gradients_differently_are_told, RANKS(3)))
+      STORE_TEST(ranks_that_treat_gradients_differently_are_told, RANKS(3)),
+      STORE_TEST(a_commit_never_gives_part_of_its_sum, RANKS(2)),
+      STORE_TEST(a_mismatch_inside_a_step_lasts_as_long_as_the_step, RANKS(2)))

@@ -38,13 +38,24 @@ static bool describe_difference(const struct skv__ask *a, const struct skv__ask 
     return true;
 }
 
+#define KIND(name) (1u << SKV__##name)
+
+/* One bit for each; several only if ranks disagree. */
+static unsigned kinds_in_round(const struct slice *slice)
+{
+    unsigned kinds = 0;
+    const struct request *request;
+    TAILQ_FOREACH (request, &slice->round, link)
+        kinds |= 1u << request->ask.kind;
+    return kinds;
+}
+
 /* Why the round cannot be applied, if it cannot. */
-static struct outcome examine(const struct slice *slice, bool *agreed)
+static struct outcome examine(const struct slice *slice)
 {
     const struct request *first = TAILQ_FIRST(&slice->round);
     struct skv__error *mismatch = NULL;
     struct skv__error *failure = NULL;
-    bool deletes = false;
     const struct request *request;
     TAILQ_FOREACH (request, &slice->round, link) {
         char ours[sizeof(struct skv__recipe_text) + 16];
@@ -55,18 +66,16 @@ static struct outcome examine(const struct slice *slice, bool *agreed)
                                       skv__key_text(slice->key->name).text, slice->rounds,
                                       first->rank, ours, request->rank, theirs);
         failure = failure ? failure : request->failure;
-        deletes |= request->ask.kind == SKV__DELETE;
     }
-    *agreed = !mismatch;
     failure = mismatch ? mismatch : skv__error_retain(failure);
+    bool deletes = kinds_in_round(slice) & KIND(DELETE);
     /* Whoever deleted the key has forgotten it, so the others cannot go on with it. */
     return (struct outcome){failure, .breaks_key = failure && deletes};
 }
 
 bool skv__round_is_sound(const struct slice *slice)
 {
-    bool agreed;
-    struct skv__error *failure = examine(slice, &agreed).failure;
+    struct skv__error *failure = examine(slice).failure;
     bool is_sound = !failure;
     skv__error_release(failure);
     return is_sound;
@@ -127,6 +136,22 @@ static struct skv__error *clear_mark(struct slice *slice)
     return NULL;
 }
 
+/* A push that has failed inside a step leaves the held total short, so it fails the commit, even
+ * one that would replace the key's mark. `failure` may be null. */
+static void settle_round(struct slice *slice, struct skv__error *failure)
+{
+    struct contents *contents = &slice->contents;
+    unsigned kinds = kinds_in_round(slice);
+    if (kinds & (KIND(APPLY) | KIND(DISCARD))) {
+        skv__payload_free(&contents->held);
+        skv__error_assign(&contents->held_failure, NULL);
+    }
+    if (kinds & KIND(HOLD))
+        skv__error_keep_first(&contents->held_failure, skv__error_retain(failure));
+    if (failure && kinds != KIND(HOLD))
+        skv__error_assign(&contents->failure, failure);
+}
+
 struct outcome skv__round_run(struct slice *slice)
 {
     struct contents *contents = &slice->contents;
@@ -135,8 +160,7 @@ struct outcome skv__round_run(struct slice *slice)
     const struct skv__op *reader = ours && ours->writes_outputs ? ours->op : NULL;
     bool delivered = false;
 
-    bool agreed;
-    struct outcome outcome = examine(slice, &agreed);
+    struct outcome outcome = examine(slice);
     if (!outcome.failure) {
         if (kind == SKV__PUSH || kind == SKV__SET || kind == SKV__APPLY)
             outcome.failure = update(slice, reader, &delivered);
@@ -146,14 +170,7 @@ struct outcome skv__round_run(struct slice *slice)
             outcome.failure = clear_mark(slice);
     }
 
-    if (outcome.failure && kind == SKV__HOLD && agreed)
-        skv__error_keep_first(&contents->held_failure, skv__error_retain(outcome.failure));
-    else if (outcome.failure)
-        skv__error_assign(&contents->failure, outcome.failure);
-    if (kind == SKV__APPLY || kind == SKV__DISCARD) {
-        skv__payload_free(&contents->held);
-        skv__error_assign(&contents->held_failure, NULL);
-    }
+    settle_round(slice, outcome.failure);
     if (reader && !delivered && !contents->failure)
         skv__deliver_slice(reader, slice->index, skv__as_source(contents_row(contents, 0)));
     return outcome;
