@@ -190,8 +190,8 @@ static void open_gates(struct skv__norm *norm)
     const skv_commit_options *options = &norm->options;
     bool is_finite = isfinite(norm->value);
     bool skips = !norm->failure && !is_finite && options->skip_if_not_finite;
-    bool clips =
-        !norm->failure && !skips && options->max_norm != 0 && !(norm->value <= options->max_norm);
+    bool exceeds = options->max_norm != 0 && (!is_finite || norm->value > options->max_norm);
+    bool clips = !norm->failure && !skips && exceeds;
     struct skv__error *failure = skv__error_retain(norm->failure);
     if (clips && !is_finite)
         failure = skv__error_new(SKV_ERR_INVALID,

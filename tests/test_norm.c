@@ -187,16 +187,19 @@ static void one_bad_element_skips_the_step_everywhere(skv_runtime *runtime, skv_
 
 static void a_limit_cannot_be_applied_to_an_infinite_norm(skv_runtime *runtime, skv_store *store)
 {
+    static const double limits[] = {1, INFINITY};
     skv_tensor *norm = new_norm(runtime);
     OK(skv_init(store, a, VECTOR(runtime, 1, 2, 3), NULL));
-    step_with(store, a, from_last_rank(VECTOR(runtime, 0, 0, INFINITY)),
-              COMMIT(.max_norm = 1, .norm = norm));
-    CHECK(skv_store_wait(store) != SKV_OK);
-    ERROR_MENTIONS("skip_if_not_finite");
-    HOLDS(norm, INFINITY);
-    OK(skv_clear_failure(store, a));
-    PULLS(runtime, store, a, 1, 2, 3);
-    forget_failures(runtime);
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        step_with(store, a, from_last_rank(VECTOR(runtime, 0, 0, INFINITY)),
+                  COMMIT(.max_norm = limits[i], .norm = norm));
+        CHECK(skv_store_wait(store) != SKV_OK);
+        ERROR_MENTIONS("skip_if_not_finite");
+        HOLDS(norm, INFINITY);
+        OK(skv_clear_failure(store, a));
+        PULLS(runtime, store, a, 1, 2, 3);
+        forget_failures(runtime);
+    }
 }
 
 static void a_failed_gradient_fails_every_key_of_the_norm(skv_runtime *runtime, skv_store *store)
