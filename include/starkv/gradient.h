@@ -42,14 +42,14 @@ SKV_API skv_status skv_key_set_gradient_options(skv_store *store, skv_key key,
 
 /* ---- Compression ----
  *
- * It acts on each rank's exact sum of its values, also in a store of one rank. Values that are
- * stored past the rule, as by init, are never compressed. The NCCL stores refuse it. */
+ * It acts on each rank's exact sum of its values, also in a store of one rank. Init, broadcast and
+ * overwrite always store exactly. The NCCL stores refuse it. */
 
 typedef enum skv_compression_kind {
     SKV_COMPRESS_NONE = 0,
 
     /* For float32 keys. Pushes are rounded to this type. The owner sums and keeps the value in
-     * float32, and every output, on the owner too, gets that value rounded. */
+     * float32, and every output gets that value rounded: the owner's too, and a broadcast's. */
     SKV_COMPRESS_BFLOAT16 = 1,
     SKV_COMPRESS_FLOAT16 = 2,
 
@@ -61,7 +61,7 @@ typedef enum skv_compression_kind {
      *   1-bit  +1 if r > threshold, and otherwise -1
      *
      * An element that would make r infinite or NaN leaves it alone, and makes its whole slice
-     * arrive as NaN. A push with any other kind of compression drops the residuals. */
+     * arrive as NaN. A push with neither of these two kinds drops the residuals. */
     SKV_COMPRESS_2BIT = 3,
     SKV_COMPRESS_1BIT = 4
 } skv_compression_kind;

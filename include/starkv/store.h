@@ -272,8 +272,8 @@ typedef struct skv_commit_options {
     int64_t skip;
     /* The next three use the 2-norm of all the step's totals, after the mean and gradient_scale.
      * Integer keys and those given skv_key_set_replace() are left out of it, and are not scaled.
-     * No key is then updated before all sums are complete, and if one fails, all fail. So
-     * they do if max_norm meets a norm that is not finite, unless the step is skipped. */
+     * No key is then updated before all sums are complete. Every key's round fails if one sum does,
+     * or if max_norm meets a norm that is not finite and the step is not skipped. */
     double max_norm;            /* if not 0 and below the norm, totals are scaled down to it */
     int64_t skip_if_not_finite; /* nonzero: skip, on all ranks, if the norm is infinite or NaN */
     skv_tensor *norm; /* if not null, a dense floating tensor of one element: gets the norm */
