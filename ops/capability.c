@@ -75,15 +75,26 @@ skv_status skv__require(const char *call, const skv_store *store, enum skv__capa
     return SKV_OK;
 }
 
-skv_status skv__require_optimizer(const char *call, const skv_store *store, skv_optimizer_kind kind)
+skv_status skv__require_optimizer(const char *call, const skv_store *store,
+                                  const skv_optimizer *optimizer)
 {
+    const struct skv__store_type *type = store->type;
     skv_status status = skv__require(call, store, SKV__CAN_OPTIMIZE);
-    if (status == SKV_OK && skv__is_custom(store->type) &&
-        !(store->type->table.optimizers & 1u << kind))
+    if (status != SKV_OK || !skv__is_custom(type))
+        return status;
+    const char *name = skv__optimizer_name(optimizer->kind);
+    if (!(type->table.optimizers & 1u << optimizer->kind))
         return SKV__FAIL(SKV_ERR_UNSUPPORTED,
                          "%s: %s is not implemented: a \"%s\" store has other optimizers only",
-                         call, skv__optimizer_name(kind), store->type->name);
-    return status;
+                         call, name, type->name);
+    /* Laziness means nothing to dense keys. */
+    uint64_t unheeded = optimizer->flags & ~(type->table.optimizer_flags | SKV_OPTIMIZER_NOT_LAZY);
+    if (unheeded)
+        return SKV__FAIL(SKV_ERR_UNSUPPORTED,
+                         "%s: %s with the flags %#x is not implemented: a \"%s\" store does not "
+                         "heed them",
+                         call, name, (unsigned)unheeded, type->name);
+    return SKV_OK;
 }
 
 static bool any_is_sparse(skv_tensor *const *tensors, size_t count)
@@ -101,7 +112,7 @@ skv_status skv__require_for_op(const skv_store *store, const struct skv__op_spec
         any_is_sparse(spec->inputs, spec->input_count) ||
         any_is_sparse(spec->outputs, spec->output_count))
         status = skv__require(spec->call, store, SKV__CAN_USE_ROWS);
-    if (status == SKV_OK &&
+    if (status == SKV_OK && !spec->is_half &&
         (spec->kind == SKV__PULL || (spec->kind == SKV__PUSH && spec->output_count == 0)))
         status = skv__require(spec->call, store, SKV__CAN_PULL);
     return status;

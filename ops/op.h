@@ -47,6 +47,7 @@ struct skv__op_spec {
     skv_tensor **outputs; /* all different; each may be an input too */
     size_t output_count;
     bool by_id;               /* a PULL of the rows that its one input lists */
+    bool is_half;             /* a change whose outputs are those of the next op, or that PULL */
     struct skv__watch *watch; /* may be null */
     struct skv__norm *norm;   /* that a MEASURE is for, or that an APPLY waits for, if any */
 };

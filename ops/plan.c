@@ -137,6 +137,7 @@ static skv_status make_ops(const struct skv__plan *plan, bool pull_separately, s
     skv_status status = SKV_OK;
     for (size_t i = 0; status == SKV_OK && i < plan->group_count; i++) {
         struct skv__op_spec change = plan->groups[i].spec;
+        change.is_half = pull_separately && change.output_count > 0;
         if (pull_separately)
             change.output_count = 0;
         status = add_op(ops, plan->store, &change);
@@ -145,6 +146,7 @@ static skv_status make_ops(const struct skv__plan *plan, bool pull_separately, s
         struct skv__op_spec pull = plan->groups[i].spec;
         pull.kind = SKV__PULL;
         pull.input_count = 0;
+        pull.is_half = true;
         status = add_op(ops, plan->store, &pull);
     }
     return status;

@@ -113,7 +113,7 @@ skv_status skv__rule_require(const char *call, const skv_store *store, const str
     if (rule->recipe.kind == SKV__REPLACE)
         return SKV_OK;
     return rule->recipe.kind == SKV__OPTIMIZER
-               ? skv__require_optimizer(call, store, rule->recipe.optimizer.kind)
+               ? skv__require_optimizer(call, store, &rule->recipe.optimizer)
                : skv__require(call, store, SKV__CAN_RUN_UPDATERS);
 }
 
@@ -173,6 +173,8 @@ static skv_status adjust(const char *call, skv_store *store, const skv_key *name
                            key ? skv__key_text(key->name).text : "the store");
     else
         status = skv__optimizer_rule(call, given ? given : &with_rate, &rule);
+    if (status == SKV_OK)
+        status = skv__rule_require(call, store, &rule);
     if (status == SKV_OK && rule.recipe.optimizer.kind != current->recipe.optimizer.kind)
         status = SKV__FAIL(SKV_ERR_INVALID,
                            "%s: the optimizer is of another kind than the installed one", call);

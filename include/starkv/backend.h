@@ -28,7 +28,7 @@ typedef struct skv_request {
     int priority;
     int discards_output; /* nonzero for an init, an overwrite or a push: it need not be filled */
     /* Of a pushpull: the optimizer in force, or null. Its state for the key starts afresh whenever
-     * `installation` differs from that of the key's last update. */
+     * `installation` differs from that of the key's last update, except right after a load. */
     const skv_optimizer *optimizer;
     uint64_t installation;
     const char *path; /* of a save or a load, as this rank gave it; may be null but on rank 0 */
@@ -39,8 +39,12 @@ typedef struct skv_request {
  * result is SKV_OK. A failure, for which see skv_fail(), fails the operation on this rank.
  *
  * A request that outlasts the runtime's time-out, or that fails with SKV_ERR_TIMEOUT or
- * SKV_ERR_COMMUNICATION, fails all that is pending on the store and all that follows. */
+ * SKV_ERR_COMMUNICATION, fails all that is pending on the store and all that follows. Use the
+ * latter for any failure that leaves the ranks' collectives out of step. */
 typedef skv_status (*skv_request_function)(void *state, skv_request *request);
+
+/* skv_fail() without a format, for callers in other languages. `message` may be null. */
+SKV_API skv_status skv_fail_with(skv_status status, const char *message);
 
 /* Inside the function that got the request: it will end through skv_request_complete(). */
 SKV_API void skv_request_defer(skv_request *request);
@@ -74,14 +78,17 @@ typedef struct skv_backend_setup {
     double timeout_seconds;
 } skv_backend_setup;
 
-/* Only `broadcast` and `pushpull` are required. */
+/* Only `broadcast` and `pushpull` are required. Later releases may add fields at the end, which a
+ * smaller `size` leaves at zero. */
 typedef struct skv_backend {
     size_t size;
     const char *description; /* names the back end in a warning; copied */
     void *user;
     uint32_t flags;
-    /* The kinds of optimizer that its pushpull applies, each as 1u << kind. Needs `pull`. */
+    /* The kinds of optimizer that its pushpull applies, each as 1u << kind, and the flags that it
+     * heeds, such as SKV_OPTIMIZER_NESTEROV. Others are refused when installed. Needs `pull`. */
     uint32_t optimizers;
+    uint64_t optimizer_flags;
 
     /* On the threads that create and destroy a store. `*state` starts as `user`, and is what the
      * other functions get. `destroy` is left out if one of those has never returned. */

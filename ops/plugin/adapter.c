@@ -173,6 +173,29 @@ static struct skv__error *barrier(skv_store *store)
     return skv__adapter_do("skv_barrier", store->backend_state, BARRIER, NULL, NULL);
 }
 
+/* What the back end keeps after a failed change is not worth saving. */
+static struct skv__error *refusal_of_marks(const char *call, struct adapter *adapter)
+{
+    skv__adapter_lock(adapter);
+    const struct lane *lane = LIST_FIRST(&adapter->lanes);
+    while (lane && !lane->mark)
+        lane = LIST_NEXT(lane, link);
+    struct skv__error *refusal =
+        lane ? skv__error_new(lane->mark->status, "%s: %s is marked with a failure: %s", call,
+                              skv__key_text(lane->name).text, lane->mark->message)
+             : NULL;
+    skv__adapter_unlock(adapter);
+    return refusal;
+}
+
+static void remove_marks(struct adapter *adapter)
+{
+    skv__adapter_lock(adapter);
+    for (struct lane *lane = LIST_FIRST(&adapter->lanes); lane; lane = LIST_NEXT(lane, link))
+        skv__error_assign(&lane->mark, NULL);
+    skv__adapter_unlock(adapter);
+}
+
 static skv_status use_file(const char *call, skv_store *store, enum action action, const char *path,
                            bool has_options)
 {
@@ -183,6 +206,8 @@ static skv_status use_file(const char *call, skv_store *store, enum action actio
                                  "%s: a note or a flag is not implemented: a \"%s\" store has a "
                                  "format of its own",
                                  call, store->type->name);
+    if (action == SAVE && adapter->table->pull)
+        skv__error_keep_first(&failure, refusal_of_marks(call, adapter));
     failure = skv__adapter_do(call, adapter, action, path, failure);
     return skv__error_report(skv__adapter_do(call, adapter, SHARE_RESULT, NULL, failure));
 }
@@ -194,7 +219,10 @@ static skv_status save(skv_store *store, const char *path, const skv_save_option
 
 static skv_status load(skv_store *store, const char *path, const skv_load_options *options)
 {
-    return use_file("skv_load", store, LOAD, path, options->flags || options->note);
+    skv_status status = use_file("skv_load", store, LOAD, path, options->flags || options->note);
+    if (status == SKV_OK)
+        remove_marks(store->backend_state);
+    return status;
 }
 
 /* ---- Keys ---- */

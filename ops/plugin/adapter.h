@@ -55,6 +55,7 @@ struct passage {
     size_t under_way;
     double heard_at; /* when it was proposed, or last heard of from rank 0 */
     struct skv__parcel *parcel;
+    struct skv__conditioning conditioning; /* of the sum */
     struct skv__error *failure;
     struct skv__job job;
     struct skv__counter *waiting; /* of a blocking call */
@@ -79,6 +80,10 @@ struct lane {
     size_t keys;
     STAILQ_HEAD(, passage) passages;
     struct skv__error *mark; /* of the last change, if it failed */
+    struct {                 /* between the halves of an operation that relays its result */
+        char *output;
+        struct skv__conditioning conditioning;
+    } relayed;
     struct poll poll;
     LIST_ENTRY(lane) link;
 };
@@ -131,6 +136,12 @@ static inline bool is_collective(enum action action)
 static inline bool moves_data(enum action action)
 {
     return is_collective(action) || action == PULL;
+}
+
+/* Where the back end has no pull, the second half of an operation takes the first one's result. */
+static inline bool relays_result(const struct skv__op *op)
+{
+    return op && op->spec.is_half && !op->store->type->table.pull;
 }
 
 /* ---- lanes.c. All but the last two need the lock. ---- */

@@ -248,6 +248,11 @@ static void *report_endings(void *argument)
 
 /* ---- For the plug-in ---- */
 
+skv_status skv_fail_with(skv_status status, const char *message)
+{
+    return skv_fail(status, "%s", message ? message : "");
+}
+
 void skv_request_defer(skv_request *given)
 {
     if (!given)

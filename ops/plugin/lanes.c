@@ -48,6 +48,7 @@ void skv__plugin_lane_free(struct lane *lane)
     LIST_REMOVE(lane, link);
     skv__error_release(lane->mark);
     skv__error_release(lane->poll.failure);
+    free(lane->relayed.output);
     free(lane);
 }
 
@@ -136,6 +137,23 @@ static bool gets_through(struct passage *passage)
     return passage->state == EXCHANGING && passage->unsent == 0 && passage->under_way == 0;
 }
 
+/* For either half. The plug-in has finished with the arrays of a passage that has not failed. */
+static void relay_result(struct passage *passage)
+{
+    struct lane *lane = passage->lane;
+    char *unused = passage->action == PULL ? passage->parcel->output : lane->relayed.output;
+    if (passage->action == PULL) {
+        passage->parcel->output = lane->relayed.output;
+        passage->conditioning = lane->relayed.conditioning;
+        lane->relayed.output = NULL;
+    } else {
+        lane->relayed.output = passage->parcel->output;
+        lane->relayed.conditioning = passage->conditioning;
+        passage->parcel->output = NULL;
+    }
+    free(unused);
+}
+
 void skv__plugin_lane_advance(struct lane *lane)
 {
     struct passage *passage;
@@ -144,6 +162,8 @@ void skv__plugin_lane_advance(struct lane *lane)
         passage->state = THROUGH;
         if (action_has_key(passage->action) && passage->action != PULL)
             skv__error_assign(&lane->mark, passage->failure);
+        if (relays_result(passage->op) && !passage->failure)
+            relay_result(passage);
         lane->keys -= passage->action == REMOVE;
         skv__passage_conclude(passage);
     }

@@ -93,7 +93,7 @@ static bool make_requests(struct passage *passage)
             .dtype = dtype,
             .root = op->spec.root,
             .priority = op->spec.priority,
-            .discards_output = op->spec.output_count == 0,
+            .discards_output = op->spec.output_count == 0 && !relays_result(op),
             .optimizer = has_optimizer ? &parcel->optimizer : NULL,
             .installation = op->rule.recipe.installation,
         };
@@ -142,7 +142,7 @@ static void sum_inputs(struct skv__job *job)
             (struct skv__source){op->spec.inputs[i]->data, op->spec.inputs[i]->shape.dtype};
     pass.sources = sources;
     if (conditions_inputs(op))
-        pass.conditioning = op->rule.recipe.conditioning;
+        pass.conditioning = passage->conditioning;
     skv__compute(&pass);
 }
 
@@ -168,7 +168,7 @@ static void fill_outputs(struct skv__job *job)
     struct skv__pass pass = {(size_t)shape->elements, &result, 1,
                              .value = {passage->parcel->output, shape->dtype}};
     if (!conditions_inputs(op))
-        pass.conditioning = op->rule.recipe.conditioning;
+        pass.conditioning = passage->conditioning;
     bool narrows = result.dtype != shape->dtype;
     if (narrows && !(pass.value.data = skv__work_scratch(NULL, skv__shape_bytes(shape))))
         return;
@@ -217,7 +217,8 @@ void skv__plugin_enqueue(struct skv__op *op)
                                                        [SKV__CLEAR] = CLEAR};
     struct adapter *adapter = op->store->backend_state;
     struct passage *passage = op->backend_state;
-    *passage = (struct passage){op->spec.key->backend_state, op, .action = actions[op->spec.kind]};
+    *passage = (struct passage){op->spec.key->backend_state, op, .action = actions[op->spec.kind],
+                                .conditioning = op->rule.recipe.conditioning};
     skv__adapter_lock(adapter);
     STAILQ_INSERT_TAIL(&passage->lane->passages, passage, link);
     skv__adapter_unlock(adapter);

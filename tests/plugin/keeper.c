@@ -5,12 +5,13 @@
 
 enum {
     MOST_KEYS = 64,
-    MOST_NAME_BYTES = 32
+    MOST_NAME_BYTES = SKV_MAX_KEY_LENGTH + 2
 };
 
 struct record {
     char name[MOST_NAME_BYTES]; /* empty if the record is free */
     uint64_t installation;
+    bool is_loaded; /* and not updated since */
     size_t bytes;
     char *arrays; /* the value, and then its momentum */
 };
@@ -61,13 +62,14 @@ static struct record *record_for(void *state, const skv_request *request)
 static skv_status update(struct record *record, const skv_request *request)
 {
     const skv_optimizer *sgd = request->optimizer;
-    if (request->dtype != SKV_FLOAT32 || sgd->flags)
-        return skv_fail(SKV_ERR_UNSUPPORTED, "only plain SGD on float32");
+    if (request->dtype != SKV_FLOAT32)
+        return skv_fail(SKV_ERR_UNSUPPORTED, "only float32 can be updated");
     const float *gradient = request->input;
-    float *value = (void *)record->arrays;
-    float *momentum = value + request->count;
-    if (record->installation != request->installation)
-        memset(momentum, 0, record->bytes);
+    float *value = (float *)(void *)record->arrays + request->offset;
+    float *momentum = value + request->elements;
+    if (record->installation != request->installation && !record->is_loaded)
+        memset(record->arrays + record->bytes, 0, record->bytes);
+    record->is_loaded = false;
     record->installation = request->installation;
     for (int64_t i = 0; i < request->count; i++) {
         momentum[i] = (float)(sgd->momentum * momentum[i] + sgd->gradient_scale * gradient[i] +
@@ -83,15 +85,18 @@ static skv_status serve(void *state, skv_request *request)
     struct record *record = record_for(state, request);
     if (!record)
         return SKV_ERR_NO_MEMORY;
-    if (record->bytes != (size_t)request->count * skv_dtype_size(request->dtype))
+    const size_t item_bytes = skv_dtype_size(request->dtype);
+    if (record->bytes != (size_t)request->elements * item_bytes)
         return skv_fail(SKV_ERR_MISMATCH, "the key has another size");
+    char *value = record->arrays + (size_t)request->offset * item_bytes;
+    const size_t bytes = (size_t)request->count * item_bytes;
     skv_status status = SKV_OK;
     if (request->optimizer)
         status = update(record, request);
     else if (request->input)
-        memcpy(record->arrays, request->input, record->bytes);
+        memcpy(value, request->input, bytes);
     if (!request->discards_output)
-        memcpy(request->output, record->arrays, record->bytes);
+        memcpy(request->output, value, bytes);
     return status;
 }
 
@@ -103,7 +108,8 @@ static skv_status remove_key(void *state, skv_request *request)
     return SKV_OK;
 }
 
-/* The file holds the arrays alone, so it suits only the store that wrote it. */
+/* The file holds the arrays alone, so it suits only a store whose keys were made in the same order.
+ */
 static skv_status use_file(struct record *records, const char *path, bool saves)
 {
     FILE *file = fopen(path, saves ? "wb" : "rb");
@@ -124,7 +130,10 @@ static skv_status save(void *state, skv_request *request)
 
 static skv_status load(void *state, skv_request *request)
 {
-    return use_file(state, request->path, false);
+    skv_status status = use_file(state, request->path, false);
+    for (int i = 0; status == SKV_OK && i < MOST_KEYS; i++)
+        ((struct record *)state)[i].is_loaded = ((struct record *)state)[i].bytes > 0;
+    return status;
 }
 
 skv_backend keeper_table(void)

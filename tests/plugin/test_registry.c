@@ -3,7 +3,9 @@
 #include "tests/gradient_fixtures.h"
 #include "tests/graph/nodes.h"
 
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define REFUSED(call, reason) (FAILS(SKV_ERR_UNSUPPORTED, call), ERROR_MENTIONS(reason))
 
@@ -14,6 +16,13 @@ static skv_store *open_keeper(skv_runtime *runtime)
     skv_backend table = keeper_table();
     OK(skv_backend_register("keeper", &table));
     return open_store(runtime, "keeper", 0);
+}
+
+static const char *in_folder(const char *name)
+{
+    static char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", job_folder(), name);
+    return path;
 }
 
 /* ---- Names ---- */
@@ -110,6 +119,24 @@ static void bad_names_and_tables_are_refused(void)
     refuse_table((skv_backend){0, .broadcast = any, any}, "size");
 }
 
+static void a_table_of_an_older_or_newer_release_is_taken(skv_runtime *runtime)
+{
+    struct {
+        skv_backend table;
+        void *unknown;
+    } newer = {keeper_table(), NULL};
+    newer.table.size = sizeof newer;
+    OK(skv_backend_register("newer", &newer.table));
+    CHECK(can(open_store(runtime, "newer", 0), "checkpoint"));
+    newer.unknown = &newer;
+    REFUSED(skv_backend_register("newest", &newer.table), "does not know");
+
+    newer.table.size = offsetof(skv_backend, save);
+    OK(skv_backend_register("older", &newer.table));
+    skv_store *store = open_store(runtime, "older", 0);
+    CHECK(can(store, "pull") && !can(store, "checkpoint"));
+}
+
 /* ---- Capabilities ---- */
 
 static void every_store_says_what_it_can_do(skv_runtime *runtime)
@@ -155,10 +182,21 @@ static void what_a_store_lacks_is_refused_at_the_call(skv_runtime *runtime)
     REFUSED(skv_store_set_compression(store, &half), "compression");
     REFUSED(skv_step_begin(store), "a step");
     REFUSED(skv_leave(store), "leaving");
+    REFUSED(skv_save(store, in_folder("saved"), NULL), "has no save and load");
+    REFUSED(skv_export_safetensors(store, in_folder("saved"), NULL), "keeps no values");
+    CHECK(access(in_folder("saved"), F_OK) != 0);
 
     store = open_keeper(runtime);
     OK(skv_init(store, key, dense, NULL));
     REFUSED(skv_store_set_optimizer(store, &adam), "other optimizers only");
+    skv_optimizer sgd = skv_sgd(1);
+    sgd.momentum = 0.5;
+    OK(skv_store_set_optimizer(store, &sgd));
+    sgd.flags = SKV_OPTIMIZER_NESTEROV;
+    REFUSED(skv_store_set_hyperparameters(store, &sgd), "does not heed them");
+    REFUSED(skv_key_set_optimizer(store, key, &sgd), "does not heed them");
+    const skv_save_options noted = {sizeof noted, "note", 4};
+    REFUSED(skv_save(store, in_folder("saved"), &noted), "a format of its own");
     REFUSED(skv_row_sparse_pull(store, key, new_ids(runtime, IDS(0)), rows, 0), "row-sparse");
     const skv_gradient_options clipped = {sizeof clipped, .clip_value = 1};
     REFUSED(skv_store_set_gradient_options(store, &clipped), "before they could be clipped");
@@ -227,17 +265,67 @@ static void a_graph_trains_with_a_back_ends_optimizer(skv_runtime *runtime)
     SEES(tally, 9);
 }
 
+static void one_keys_output_may_be_anothers_value(skv_runtime *runtime)
+{
+    skv_store *stores[] = {open_store(runtime, "teststore", 0), open_keeper(runtime)};
+    use_gradient_options(stores[0], false, 5);
+    for (size_t i = 0; i < COUNT(stores); i++) {
+        skv_tensor *x = VECTOR(runtime, 1), *y = VECTOR(runtime, 9);
+        const skv_entry values[] = {{skv_key_int(1), x}, {skv_key_int(2), y}};
+        const skv_entry swapped[] = {{skv_key_int(1), y}, {skv_key_int(2), x}};
+        OK(skv_broadcast_many(stores[i], values, 2, swapped, 2, 0, 0));
+        HOLDS(x, 9);
+        HOLDS(y, 1);
+        OK(skv_pushpull_many(stores[i], values, 2, swapped, 2, 0));
+        HOLDS(x, 1);
+        HOLDS(y, i == 0 ? 5 : 9);
+
+        submit_failure(runtime, x);
+        OK(skv_pushpull_many(stores[i], values, 2, swapped, 2, 0));
+        HOLDS(x, i == 0 ? 5 : 9);
+        FAILS(SKV_ERR_TASK, skv_wait_read(y));
+        forget_failures(runtime);
+    }
+}
+
+static void a_failed_key_is_not_saved_and_a_load_mends_it(skv_runtime *runtime)
+{
+    skv_store *store = open_keeper(runtime);
+    use_optimizer(store, skv_sgd(1));
+    OK(skv_init(store, key, VECTOR(runtime, 3), NULL));
+    OK(skv_save(store, in_folder("saved"), NULL));
+    OK(skv_push(store, key, VECTOR(runtime, 1), 0));
+    skv_tensor *doomed = VECTOR(runtime, 1);
+    submit_failure(runtime, doomed);
+    OK(skv_push(store, key, doomed, 0));
+    forget_failures(runtime);
+    FAILS(SKV_ERR_TASK, skv_save(store, in_folder("saved"), NULL));
+    ERROR_MENTIONS("key \"weight\" is marked with a failure");
+    OK(skv_load(store, in_folder("saved"), NULL));
+    PULLS(runtime, store, key, 3);
+
+    OK(skv_export_safetensors(store, in_folder("exported"), NULL));
+    FILE *file = fopen(in_folder("exported"), "rb");
+    float last = 0;
+    CHECK(file && fseek(file, -(long)sizeof last, SEEK_END) == 0);
+    CHECK(fread(&last, sizeof last, 1, file) == 1 && last == 3);
+    fclose(file);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
         RUNTIME_TEST(one_table_serves_several_names_in_any_case, ALONE | SILENT),
         RUNTIME_TEST(the_newer_wins_with_a_warning_that_names_both, ALONE | SILENT),
         TEST(bad_names_and_tables_are_refused, ALONE),
+        RUNTIME_TEST(a_table_of_an_older_or_newer_release_is_taken, ALONE),
         RUNTIME_TEST(every_store_says_what_it_can_do, ALONE),
         RUNTIME_TEST(what_a_store_lacks_is_refused_at_the_call, ALONE),
         RUNTIME_TEST(a_graph_that_cannot_run_does_not_compile, ALONE),
         RUNTIME_TEST(teststore_sums_and_copies_with_no_init, ALONE | RANKS(2)),
         RUNTIME_TEST(a_graph_trains_with_a_back_ends_optimizer, ALONE),
+        RUNTIME_TEST(one_keys_output_may_be_anothers_value, ALONE),
+        RUNTIME_TEST(a_failed_key_is_not_saved_and_a_load_mends_it, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

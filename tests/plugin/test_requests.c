@@ -64,7 +64,8 @@ static void destroy(void *state)
 
 static void register_as(skv_runtime *runtime, const char *name, uint32_t flags)
 {
-    skv_backend table = {sizeof table, .user = runtime, flags, 0, create, destroy, serve, serve};
+    skv_backend table = {sizeof table, .user = runtime, flags, .create = create,
+                         destroy,      serve,           serve};
     OK(skv_backend_register(name, &table));
 }
 
