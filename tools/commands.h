@@ -5,6 +5,7 @@
 
 int info_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int conform_main(int argc, char **argv);
 int bench_device_main(int argc, char **argv);
 int bench_idle_main(int argc, char **argv);
 int bench_overlap_main(int argc, char **argv);

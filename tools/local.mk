@@ -7,6 +7,12 @@ tools_starkv_SOURCES = \
 	tools/bench_rows.c \
 	tools/bench_sparse.c \
 	tools/commands.h \
+	tools/conform/checks.h \
+	tools/conform/command.c \
+	tools/conform/optional.c \
+	tools/conform/required.c \
+	tools/conform/trial.c \
+	tools/conform/trial.h \
 	tools/embedding.c \
 	tools/embedding.h \
 	tools/info.c \

@@ -75,6 +75,8 @@ int main(int argc, char **argv)
     static const struct command commands[] = {
         {"info", "show the version, and what the runtime does on this machine", info_main},
         {"report", "say why the steps in a trace took as long as they did", report_main},
+        {"conform", "check that a type of store, such as a plug-in's, behaves as it must",
+         conform_main},
         {"bench", "run a benchmark", bench_main},
         {0},
     };

@@ -5,9 +5,21 @@ if HAVE_CUNIT
 check_PROGRAMS += $(plugin_tests)
 TESTS += $(plugin_tests)
 endif
-EXTRA_DIST += examples/plugin/Makefile examples/plugin/allreduce.c examples/plugin/orders.c
 
-AM_TESTS_ENVIRONMENT += export MPI_CFLAGS='$(MPI_CFLAGS)' MPI_LIBS='$(MPI_LIBS)';
+plugin_scripts = \
+	tests/plugin/conform.sh \
+	tests/plugin/ctypes.sh \
+	tests/plugin/devices.sh \
+	tests/plugin/example.sh
+TESTS += $(plugin_scripts)
+EXTRA_DIST += $(plugin_scripts) \
+	examples/plugin/Makefile \
+	examples/plugin/allreduce.c \
+	examples/plugin/orders.c \
+	tests/plugin/common.sh \
+	tests/plugin/faulty.c \
+	tests/plugin/in_python.py \
+	tests/plugin/replicas.c
 
 tests_plugin_test_registry_SOURCES = tests/plugin/keeper.c tests/plugin/keeper.h \
 	tests/plugin/test_registry.c
