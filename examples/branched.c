@@ -237,7 +237,7 @@ skv_status network_compile(struct network *network, skv_store *store)
 
 skv_status network_train(const struct network *network, struct course *course)
 {
-    for (int64_t step = 0; step < course->steps; step++) {
+    for (int64_t step = course->first_step; step < course->end_step; step++) {
         /* Only until the last step has read them: its gradients may still be travelling. */
         TRY(skv_wait_write(network->images));
         TRY(skv_wait_write(network->labels));
@@ -248,6 +248,7 @@ skv_status network_train(const struct network *network, struct course *course)
             TRY(skv_wait_write(network->score));
             TRY(course_print_progress(course, step, skv_tensor_data(network->score)));
         }
+        TRY(course_end_step(course, step));
     }
     TRY(skv_graph_wait(network->training));
     return course_end_training(course);

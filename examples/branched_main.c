@@ -20,7 +20,9 @@ static skv_status run(struct network *network, struct course *course, const char
     struct score score = {0};
     TRY(job_agree(job, network_create(network, job->runtime, course->rows, course->loss_scale,
                                       &course->random)));
+    TRY(course_set_optimizer(course, job->store));
     TRY(network_compile(network, job->store));
+    TRY(course_resume(course));
     TRY(job_agree(job, dot_path && job->rank == 0 ? skv_graph_write_dot(network->training, dot_path)
                                                   : SKV_OK));
     TRY(network_train(network, course));
@@ -31,13 +33,15 @@ static skv_status run(struct network *network, struct course *course, const char
 int main(int argc, char **argv)
 {
     const char *dot_path = NULL;
-    const struct option_spec dot = {"dot", "FILE", "write the training graph for Graphviz",
-                                    .text = &dot_path};
+    const struct option_spec options[] = {
+        {"dot", "FILE", "write the training graph for Graphviz", .text = &dot_path},
+        {0},
+    };
     const struct settings settings =
         course_parse("branched",
                      "Trains a network with branches on Fashion-MNIST, as a graph. Use mpirun for "
                      "several ranks.",
-                     &dot, argc, argv);
+                     options, argc, argv);
     struct course course;
     struct network network;
     skv_status status = course_start(&course, settings);

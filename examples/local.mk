@@ -13,6 +13,8 @@ examples_common_libcommon_la_SOURCES = \
 	examples/common/options.h \
 	examples/common/random.c \
 	examples/common/random.h \
+	examples/common/run_options.c \
+	examples/common/run_options.h \
 	examples/common/timing.c \
 	examples/common/timing.h \
 	examples/common/try.h

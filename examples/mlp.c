@@ -7,6 +7,9 @@
  * parameters back, while the rank goes on computing. Earlier layers have the higher priority,
  * because the next forward pass needs them first.
  *
+ * A plug-in store may only be able to sum. Each rank then passes the sums on to a "local" store of
+ * its own, which runs the optimizer.
+ *
  * With STARKV_TRACE=FILE, the trace shows the steps and the spans that are marked here. */
 #include "examples/common/checksum.h"
 #include "examples/common/try.h"
@@ -39,6 +42,9 @@ struct layer {
 
 struct model {
     const struct job *job;
+    skv_store *store; /* that runs the optimizer: the job's, or a local one behind it */
+    double max_norm;  /* 0: no limit */
+    const char *export_path;
     struct layer layers[LAYERS];
     /* Both (rows, widths[i]). Layer i reads activations[i] and writes activations[i + 1];
      * deltas[i] is the loss's gradient with respect to activations[i], before the ReLU. */
@@ -86,6 +92,11 @@ static void model_free(struct model *model)
 static skv_status model_initialise(struct model *model, struct random *random)
 {
     const struct job *job = model->job;
+    bool can_optimize = false;
+    TRY(skv_store_is_capable(job->store, "optimizer", &can_optimize));
+    model->store = job->store;
+    if (!can_optimize)
+        TRY(skv_store_create(job->runtime, "local", NULL, &model->store));
     for (int depth = 0; depth < LAYERS; depth++) {
         struct layer *layer = &model->layers[depth];
         linear_initialise(layer->linear, random, layer->parameters);
@@ -96,8 +107,28 @@ static skv_status model_initialise(struct model *model, struct random *random)
                             &layer->gradient_tensor));
         TRY(skv_broadcast(job->store, skv_key_str(layer->name), layer->parameter_tensor, NULL, 0,
                           -depth));
+        if (model->store != job->store)
+            TRY(skv_init(model->store, skv_key_str(layer->name), layer->parameter_tensor, NULL));
     }
     return skv_store_wait(job->store);
+}
+
+/* Fetches the weights, which a checkpoint may have replaced. */
+static skv_status model_pull(const struct model *model)
+{
+    for (int depth = 0; depth < LAYERS; depth++) {
+        const struct layer *layer = &model->layers[depth];
+        TRY(skv_pull(model->store, skv_key_str(layer->name), layer->parameter_tensor, -depth));
+    }
+    return skv_store_wait(model->store);
+}
+
+static skv_status model_export(const struct model *model)
+{
+    const bool writes = model->export_path && job_writes_for(model->job, model->store);
+    return job_agree(model->job,
+                     writes ? skv_export_safetensors(model->store, model->export_path, NULL)
+                            : SKV_OK);
 }
 
 static uint32_t model_checksum(const struct model *model)
@@ -145,10 +176,22 @@ static skv_status backward(struct model *model, size_t rows)
         }
         linear_gradient(layer->linear, rows, out_delta, in, layer->gradients);
         skv_span_end(span);
-        TRY(skv_pushpull(model->job->store, skv_key_str(layer->name), layer->gradient_tensor,
-                         layer->parameter_tensor, -depth));
+        const skv_key key = skv_key_str(layer->name);
+        if (model->store != model->job->store)
+            TRY(skv_pushpull(model->job->store, key, layer->gradient_tensor, NULL, -depth));
+        TRY(skv_pushpull(model->store, key, layer->gradient_tensor, layer->parameter_tensor,
+                         -depth));
     }
     return SKV_OK;
+}
+
+/* Gradients travel as before, but the updates wait for the commit, which knows their norm. */
+static skv_status backward_and_clip(struct model *model, size_t rows)
+{
+    const skv_commit_options options = {sizeof options, .max_norm = model->max_norm};
+    TRY(skv_step_begin(model->store));
+    TRY(backward(model, rows));
+    return skv_step_commit(model->store, &options);
 }
 
 /* ---- The program ---- */
@@ -157,7 +200,7 @@ static skv_status train(struct model *model, struct course *course)
 {
     skv_runtime *runtime = course->job.runtime;
     struct score score = {0};
-    for (int64_t step = 0; step < course->steps; step++) {
+    for (int64_t step = course->first_step; step < course->end_step; step++) {
         skv_trace_step(runtime, NULL);
         const skv_span loading = skv_span_begin(runtime, "load batch");
         TRY(course_begin_step(course, step, model->activations[0], model->labels));
@@ -165,9 +208,11 @@ static skv_status train(struct model *model, struct course *course)
         TRY(forward(model, course->rows));
         softmax_loss(course->rows, model->activations[LAYERS], model->labels, course->loss_scale,
                      model->deltas[LAYERS], &score);
-        TRY(backward(model, course->rows));
+        TRY(model->max_norm > 0 ? backward_and_clip(model, course->rows)
+                                : backward(model, course->rows));
         if (course_progress_is_due(course, step))
             TRY(course_print_progress(course, step, &score));
+        TRY(course_end_step(course, step));
     }
     return course_end_training(course);
 }
@@ -190,18 +235,28 @@ static skv_status run(struct model *model, struct course *course)
     struct score score = {0};
     TRY(job_agree(&course->job, model_allocate(model, course->rows)));
     TRY(model_initialise(model, &course->random));
+    TRY(course_set_optimizer(course, model->store));
+    TRY(course_resume(course));
+    TRY(model_pull(model));
     TRY(train(model, course));
+    TRY(model_export(model));
     TRY(evaluate(model, course, &score));
     return course_print_result(course, score, model_checksum(model));
 }
 
 int main(int argc, char **argv)
 {
-    const struct settings settings =
-        course_parse("mlp", "Trains a deep network on Fashion-MNIST. Use mpirun for several ranks.",
-                     NULL, argc, argv);
     struct course course;
     struct model model = {.job = &course.job};
+    const struct option_spec options[] = {
+        {"max-norm", "NORM", "clip each step's gradient to this 2-norm", .number = &model.max_norm,
+         .min = 1e-9, .max = 1e9},
+        {"export", "FILE", "write the final weights as safetensors", .text = &model.export_path},
+        {0},
+    };
+    const struct settings settings =
+        course_parse("mlp", "Trains a deep network on Fashion-MNIST. Use mpirun for several ranks.",
+                     options, argc, argv);
     skv_status status = course_start(&course, settings);
     if (status == SKV_OK)
         status = run(&model, &course);

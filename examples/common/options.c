@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum {
-    MAX_OPTIONS = 32,
     HELP_COLUMN = 24
 };
 
@@ -44,6 +43,21 @@ static bool in_range(const struct option_spec *spec, double value)
     return value >= spec->min && value <= spec->max;
 }
 
+struct choice_list {
+    char text[128];
+};
+
+static struct choice_list list_choices(const struct option_spec *spec)
+{
+    struct choice_list list = {""};
+    for (size_t i = 0; spec->choices[i]; i++) {
+        const size_t length = strlen(list.text);
+        snprintf(list.text + length, sizeof list.text - length, "%s%s", i > 0 ? "|" : "",
+                 spec->choices[i]);
+    }
+    return list;
+}
+
 static void print_option(const struct option_spec *spec)
 {
     int used = printf("  ");
@@ -55,7 +69,9 @@ static void print_option(const struct option_spec *spec)
     printf("%*s%s", used < HELP_COLUMN ? HELP_COLUMN - used : 1, "", spec->help);
     if (spec->text && *spec->text)
         printf(" (default: %s)", *spec->text);
-    if (spec->integer && in_range(spec, (double)*spec->integer))
+    if (spec->choices)
+        printf(": %s (default: %s)", list_choices(spec).text, spec->choices[*spec->integer]);
+    else if (spec->integer && in_range(spec, (double)*spec->integer))
         printf(" (default: %" PRId64 ")", *spec->integer);
     if (spec->number && in_range(spec, *spec->number))
         printf(" (default: %g)", *spec->number);
@@ -75,6 +91,14 @@ static void print_help(const char *program, const char *summary, const struct op
     print_option(&(struct option_spec){.name = "version", .help = "show the version"});
 }
 
+static int64_t find_choice(const char *program, const struct option_spec *spec, const char *text)
+{
+    for (int64_t i = 0; spec->choices[i]; i++)
+        if (strcmp(spec->choices[i], text) == 0)
+            return i;
+    usage_error(program, "--%s takes %s, not '%s'", spec->name, list_choices(spec).text, text);
+}
+
 static void assign(const char *program, const struct option_spec *spec, const char *text)
 {
     if (spec->flag) {
@@ -87,6 +111,10 @@ static void assign(const char *program, const struct option_spec *spec, const ch
         usage_error(program, "--%s needs a value", spec->name);
     if (spec->text) {
         *spec->text = text;
+        return;
+    }
+    if (spec->choices) {
+        *spec->integer = find_choice(program, spec, text);
         return;
     }
     char *end = NULL;

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define EXIT_USAGE 2
+#define MAX_OPTIONS 32
 
 /* Set one of the four targets. What it holds beforehand is the default; a default outside the
  * range, or a null text, means "not given" and is left out of the help. */
@@ -17,8 +18,9 @@ struct option_spec {
     const char **text;
     int64_t *integer;
     double *number;
-    double min, max; /* of an integer or a number, inclusive */
-    char letter;     /* of a short form, if it has one */
+    double min, max;            /* of an integer or a number, inclusive */
+    const char *const *choices; /* if not null, `integer` is an index; null ends the list */
+    char letter;                /* of a short form, if it has one */
     bool is_operand; /* no option, but the next plain argument; the help shows its value_name */
 };
 

@@ -15,6 +15,34 @@ enum {
     STEPS_PER_PROGRESS_LINE = 50
 };
 
+/* Gradients are pushed in units of this, which suits the 2-bit and 1-bit codes and the range of
+ * float16. It is a power of two, and so rounds nothing. */
+static const double gradient_unit = 0x1p-8;
+
+enum {
+    SGD,
+    ADAM,
+    ADAMW,
+    ADAGRAD,
+    RMSPROP
+};
+
+static const char *const optimizer_names[] = {"sgd", "adam", "adamw", "adagrad", "rmsprop", NULL};
+
+/* With a learning rate that suits these networks. */
+static skv_optimizer optimizer_of(int64_t choice)
+{
+    skv_optimizer optimizers[] = {[SGD] = skv_sgd(0.05),
+                                  [ADAM] = skv_adam(0.002),
+                                  [ADAMW] = skv_adamw(0.002),
+                                  [ADAGRAD] = skv_adagrad(0.02),
+                                  [RMSPROP] = skv_rmsprop(0.001)};
+    optimizers[SGD].momentum = 0.9;
+    optimizers[SGD].weight_decay = 1e-4;
+    optimizers[choice].gradient_scale = gradient_unit;
+    return optimizers[choice];
+}
+
 struct settings course_parse(const char *program, const char *summary,
                              const struct option_spec *extra, int argc, char **argv)
 {
@@ -24,8 +52,8 @@ struct settings course_parse(const char *program, const char *summary,
                                 .epochs = 3,
                                 .batch = 256,
                                 .seed = 1,
-                                .learning_rate = 0.05};
-    const struct option_spec options[] = {
+                                .learning_rate = NAN};
+    struct option_spec options[MAX_OPTIONS + 1] = {
         {"store", "TYPE", "the store's type", .text = &settings.store},
         {"data", "DIR", "the four IDX files", .text = &settings.data},
         {"epochs", "N", "passes over the data", .integer = &settings.epochs, .min = 1, .max = 1e6},
@@ -33,14 +61,22 @@ struct settings course_parse(const char *program, const char *summary,
          .min = 1, .max = 1e12},
         {"batch", "N", "images in a step, over all ranks", .integer = &settings.batch, .min = 1,
          .max = 1e6},
-        {"learning-rate", "RATE", "the learning rate at its peak",
+        {"optimizer", "NAME", "on the store", .integer = &settings.optimizer,
+         .choices = optimizer_names},
+        {"learning-rate", "RATE", "the learning rate at its peak (default: 0.05 for sgd)",
          .number = &settings.learning_rate, .min = 0, .max = 1e3},
         {"seed", "N", "seeds the weights and the order of images", .integer = &settings.seed,
          .min = 0, .max = 1e12},
-        extra ? *extra : (struct option_spec){0},
-        {0},
+        RUN_OPTIONS(&settings.run),
     };
+    for (size_t row = 0; row < MAX_OPTIONS && extra->name; row++)
+        if (!options[row].name)
+            options[row] = *extra++;
     options_parse(program, summary, options, argc, argv);
+    if (isnan(settings.learning_rate))
+        settings.learning_rate = optimizer_of(settings.optimizer).learning_rate;
+    run_identify(&settings.run, "%s --seed %" PRId64 " --batch %" PRId64 " --optimizer %s", program,
+                 settings.seed, settings.batch, optimizer_names[settings.optimizer]);
     return settings;
 }
 
@@ -87,23 +123,40 @@ skv_status course_start(struct course *course, struct settings settings)
 
     *course = (struct course){.settings = settings,
                               .random = {(uint64_t)settings.seed},
-                              .loss_scale = 1 / (float)settings.batch};
+                              .loss_scale = 1 / (float)(gradient_unit * (double)settings.batch)};
     struct job *job = &course->job;
     TRY(job_start(job, settings.program, settings.store));
     TRY(job_agree(job, prepare(course)));
     TRY(job_require_same(job, images_checksum(images_checksum(0, &course->train), &course->test),
                          "data files"));
     course->steps = settings.steps ? settings.steps : settings.epochs * steps_per_epoch(course);
+    course->end_step = settings.run.stop_after * steps_per_epoch(course);
+    if (course->end_step == 0 || course->end_step > course->steps)
+        course->end_step = course->steps;
     course->rows = share_of_rank(job, (size_t)settings.batch).count;
     if (job->rank == 0)
         printf("training on %zu images: batch %" PRId64 ", %d rank%s, store %s\n",
                course->train.count, settings.batch, job->ranks, job->ranks > 1 ? "s" : "",
                skv_store_type(job->store));
+    return run_set_compression(&settings.run, job->store);
+}
 
-    skv_optimizer sgd = skv_sgd(settings.learning_rate);
-    sgd.momentum = 0.9;
-    sgd.weight_decay = 1e-4;
-    return skv_store_set_optimizer(job->store, &sgd);
+skv_status course_set_optimizer(struct course *course, skv_store *store)
+{
+    const skv_optimizer optimizer = optimizer_of(course->settings.optimizer);
+    course->model_store = store;
+    return skv_store_set_optimizer(store, &optimizer);
+}
+
+skv_status course_resume(struct course *course)
+{
+    TRY(run_resume(&course->settings.run, &course->job, course->model_store, &course->first_step));
+    if (course->first_step > course->end_step)
+        course->first_step = course->end_step;
+    /* Draws the orders of the epochs that have begun, as an unbroken run would have. */
+    for (int64_t step = 0; step < course->first_step; step += steps_per_epoch(course))
+        random_permutation(&course->random, course->order, course->train.count);
+    return SKV_OK;
 }
 
 int course_finish(struct course *course, skv_status status)
@@ -136,7 +189,7 @@ static double learning_rate_factor(int64_t step, int64_t steps)
 skv_status course_begin_step(struct course *course, int64_t step, float *pixels, int32_t *labels)
 {
     const struct settings *settings = &course->settings;
-    if (step == 0)
+    if (step == course->first_step)
         course->start_ms = wall_ms();
     const int64_t step_in_epoch = step % steps_per_epoch(course);
     if (step_in_epoch == 0)
@@ -146,7 +199,7 @@ skv_status course_begin_step(struct course *course, int64_t step, float *pixels,
     for (size_t row = 0; row < course->rows; row++)
         labels[row] = copy_image(&course->train, chosen[row], pixels + row * IMAGE_PIXELS);
     return skv_store_set_learning_rate(
-        course->job.store, settings->learning_rate * learning_rate_factor(step, course->steps));
+        course->model_store, settings->learning_rate * learning_rate_factor(step, course->steps));
 }
 
 static skv_status sum_over_ranks(const struct job *job, struct score *score)
@@ -161,7 +214,7 @@ static skv_status sum_over_ranks(const struct job *job, struct score *score)
 
 bool course_progress_is_due(const struct course *course, int64_t step)
 {
-    return (step + 1) % STEPS_PER_PROGRESS_LINE == 0 || step + 1 == course->steps;
+    return (step + 1) % STEPS_PER_PROGRESS_LINE == 0 || step + 1 == course->end_step;
 }
 
 skv_status course_print_progress(const struct course *course, int64_t step, struct score *score)
@@ -177,10 +230,23 @@ skv_status course_print_progress(const struct course *course, int64_t step, stru
     return SKV_OK;
 }
 
+skv_status course_end_step(struct course *course, int64_t step)
+{
+    const struct run_options *run = &course->settings.run;
+    if (!run->save || ((step + 1) % steps_per_epoch(course) != 0 && step + 1 != course->end_step))
+        return SKV_OK;
+    TRY(skv_store_wait(course->model_store));
+    const double start = wall_ms();
+    TRY(run_save(run, &course->job, course->model_store, step + 1));
+    course->start_ms += wall_ms() - start; /* the steps' clock stands still meanwhile */
+    return SKV_OK;
+}
+
 skv_status course_end_training(struct course *course)
 {
-    TRY(skv_store_wait(course->job.store));
-    course->step_ms = (wall_ms() - course->start_ms) / (double)course->steps;
+    TRY(skv_store_wait(course->model_store));
+    const int64_t steps = course->end_step - course->first_step;
+    course->step_ms = steps > 0 ? (wall_ms() - course->start_ms) / (double)steps : 0;
     return job_max(&course->job, &course->step_ms, 1);
 }
 

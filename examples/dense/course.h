@@ -3,8 +3,8 @@
 #ifndef EXAMPLES_DENSE_COURSE_H
 #define EXAMPLES_DENSE_COURSE_H
 
-#include "examples/common/job.h"
 #include "examples/common/options.h"
+#include "examples/common/run_options.h"
 #include "examples/dense/fashion_mnist.h"
 #include "examples/dense/layers.h"
 
@@ -16,21 +16,25 @@ struct settings {
     int64_t steps; /* 0: as many as the epochs have */
     int64_t batch; /* over all ranks */
     int64_t seed;
+    int64_t optimizer; /* an index in course.c's list */
     double learning_rate;
+    struct run_options run;
 };
 
-/* `extra` is one more option, or null. Exits after --help or a mistake. */
+/* `extra` is a table of the program's own options. Exits after --help or a mistake. */
 struct settings course_parse(const char *program, const char *summary,
                              const struct option_spec *extra, int argc, char **argv);
 
 struct course {
     struct settings settings;
     struct job job;
-    struct random random; /* the same on all ranks */
-    int64_t steps;
-    size_t rows; /* this rank's share of a batch */
-    /* The loss's gradient is scaled by this, so that the store's sum over the ranks is the mean. */
-    float loss_scale;
+    struct random random;   /* the same on all ranks */
+    skv_store *model_store; /* has the weights and the optimizer; see course_set_optimizer() */
+    int64_t steps;          /* of the whole run */
+    int64_t first_step;     /* this process takes the steps from here up to `end_step` */
+    int64_t end_step;
+    size_t rows;      /* this rank's share of a batch */
+    float loss_scale; /* the optimizer expects the gradient of this times the summed loss */
 
     struct images train;
     struct images test;
@@ -39,10 +43,16 @@ struct course {
     double step_ms;
 };
 
-/* Starts the job, loads the images and gives the store its optimizer. Call course_finish() whatever
- * the result; it is job_finish(), and frees the images. */
+/* Starts the job and loads the images. Call course_finish() whatever the result; it is
+ * job_finish(), and frees the images. */
 skv_status course_start(struct course *course, struct settings settings);
 int course_finish(struct course *course, skv_status status);
+
+/* Makes `store` the model's, and gives it the optimizer. */
+skv_status course_set_optimizer(struct course *course, skv_store *store);
+
+/* Once that store has its keys: loads the checkpoint, if the run resumes one. Pull afterwards. */
+skv_status course_resume(struct course *course);
 
 /* Sets the store's learning rate for that step, and writes this rank's share of its batch: pixels
  * (rows, IMAGE_PIXELS) and labels (rows). Steps come in order. */
@@ -51,6 +61,9 @@ skv_status course_begin_step(struct course *course, int64_t step, float *pixels,
 /* The line gives the score since the last one; printing it starts `score` afresh. */
 bool course_progress_is_due(const struct course *course, int64_t step);
 skv_status course_print_progress(const struct course *course, int64_t step, struct score *score);
+
+/* Saves a checkpoint, if the run keeps one and the step ends an epoch or the run. */
+skv_status course_end_step(struct course *course, int64_t step);
 
 /* Waits for the store, and stops the clock. */
 skv_status course_end_training(struct course *course);

@@ -2,6 +2,9 @@
 
 #include "examples/common/options.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 enum {
     DEFAULT_GENERATED_EXAMPLES = 100000,
     MAX_FACTORS = 128
@@ -44,6 +47,7 @@ void settings_parse(struct settings *settings, int argc, char **argv)
          .number = &settings->weights.learning_rate, .min = 0, .max = 1e3},
         {"weight-decay", "D", "the L2 penalty on a weight, in each step that uses it",
          .number = &settings->weights.weight_decay, .min = 0, .max = 1e6},
+        RUN_OPTIONS(&settings->run),
         /* For a model without factors, the table ends here. */
         {settings->factor_count ? "factors" : NULL, "N", "factors of each feature",
          .integer = &settings->factor_count, .min = 1, .max = MAX_FACTORS},
@@ -56,4 +60,13 @@ void settings_parse(struct settings *settings, int argc, char **argv)
     };
     options_parse(settings->program, settings->summary, options, argc, argv);
     complete_source(settings->program, source);
+
+    /* A checkpoint brings its own optimizers, which these options would seem to change. */
+    char factors[128] = "";
+    if (settings->factor_count)
+        snprintf(factors, sizeof factors, " --batch %" PRId64 " --factor-rate %g --factor-decay %g",
+                 settings->batch, settings->factors.learning_rate, settings->factors.weight_decay);
+    run_identify(&settings->run, "%s --seed %" PRId64 " --learning-rate %g --weight-decay %g%s",
+                 settings->program, settings->seed, settings->weights.learning_rate,
+                 settings->weights.weight_decay, factors);
 }

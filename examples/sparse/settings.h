@@ -2,6 +2,7 @@
 #ifndef EXAMPLES_SPARSE_SETTINGS_H
 #define EXAMPLES_SPARSE_SETTINGS_H
 
+#include "examples/common/run_options.h"
 #include "examples/sparse/data.h"
 #include "examples/sparse/model.h"
 
@@ -29,6 +30,7 @@ struct settings {
     int64_t batch; /* over all ranks */
     int64_t seed;
     int64_t max_staleness; /* 0: no bound */
+    struct run_options run;
 };
 
 /* Fills the second group of fields, and overrides the first. Exits after --help or a mistake. */

@@ -107,25 +107,40 @@ static skv_status leave_and_agree(const struct job *job, skv_status status)
     return job_share_failure(job, left != SKV_OK ? left : status, 0);
 }
 
+static skv_status train_one_epoch(struct trainer *trainer, int64_t epoch)
+{
+    trainer->state.loss = 0;
+    TRY(leave_and_agree(&trainer->job, train_on_part(trainer, epoch)));
+    TRY(job_sum(&trainer->job, &trainer->state.loss, 1));
+    print_progress(trainer, epoch, 1, trainer->state.loss / (double)trainer->data.train_examples);
+    return SKV_OK;
+}
+
 static skv_status train(struct trainer *trainer, struct result *result)
 {
     const struct job *job = &trainer->job;
     const struct settings *settings = trainer->settings;
     const size_t count = trainer->data.train.count;
+    int64_t saved_epochs = 0;
+    TRY(run_resume(&settings->run, job, job->store, &saved_epochs));
+
     struct random random = {random_hash((uint64_t)settings->seed) + (uint64_t)job->rank};
-    const double start = wall_ms();
-    for (int64_t epoch = 1; epoch <= settings->epochs; epoch++) {
-        trainer->state.loss = 0;
+    double epochs = 0;
+    double elapsed = 0;
+    for (int64_t epoch = 1; epoch <= run_last_epoch(&settings->run, settings->epochs); epoch++) {
+        const double start = wall_ms();
+        /* Also for a saved epoch, so that the later ones get the order of an unbroken run. */
         random_permutation(&random, trainer->order, count);
-        TRY(leave_and_agree(job, train_on_part(trainer, epoch)));
-        TRY(job_sum(job, &trainer->state.loss, 1));
-        print_progress(trainer, epoch, 1,
-                       trainer->state.loss / (double)trainer->data.train_examples);
+        if (epoch <= saved_epochs)
+            continue;
+        TRY(train_one_epoch(trainer, epoch));
+        epochs++;
+        elapsed += wall_ms() - start;
+        TRY(run_save(&settings->run, job, job->store, epoch));
     }
-    const double elapsed = wall_ms() - start;
     double steps_per_epoch = ceil((double)count / (double)trainer->batch_size);
     TRY(job_max(job, &steps_per_epoch, 1));
-    result->step_ms = elapsed / (steps_per_epoch * (double)settings->epochs);
+    result->step_ms = elapsed / fmax(steps_per_epoch * epochs, 1);
     return SKV_OK;
 }
 
@@ -195,6 +210,7 @@ static skv_status run(struct trainer *trainer)
     const struct settings *settings = trainer->settings;
     TRY(data_load(job, &settings->source, &trainer->data));
     TRY(job_share_failure(job, allocate(trainer), 0));
+    TRY(run_set_compression(&settings->run, job->store));
     TRY(trainer->scheduler->start(&trainer->state));
     TRY(skv_barrier(job->store));
     if (job->rank == 0)
