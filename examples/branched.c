@@ -235,15 +235,26 @@ skv_status network_compile(struct network *network, skv_store *store)
 
 /* ---- 4. The loops. Between runs, wait for a tensor and use its memory. ---- */
 
+/* None of these calls waits, so steps overlap as they do without a limit. */
+static skv_status run_and_clip(skv_graph *graph, skv_store *store, double max_norm)
+{
+    const skv_commit_options options = {sizeof options, .max_norm = max_norm};
+    TRY(skv_step_begin(store));
+    TRY(skv_graph_run(graph));
+    return skv_step_commit(store, &options);
+}
+
 skv_status network_train(const struct network *network, struct course *course)
 {
+    const double max_norm = course->settings.max_norm;
     for (int64_t step = course->first_step; step < course->end_step; step++) {
         /* Only until the last step has read them: its gradients may still be travelling. */
         TRY(skv_wait_write(network->images));
         TRY(skv_wait_write(network->labels));
         TRY(course_begin_step(course, step, skv_tensor_data(network->images),
                               skv_tensor_data(network->labels)));
-        TRY(skv_graph_run(network->training));
+        TRY(max_norm > 0 ? run_and_clip(network->training, course->model_store, max_norm)
+                         : skv_graph_run(network->training));
         if (course_progress_is_due(course, step)) {
             TRY(skv_wait_write(network->score));
             TRY(course_print_progress(course, step, skv_tensor_data(network->score)));

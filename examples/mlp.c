@@ -43,8 +43,6 @@ struct layer {
 struct model {
     const struct job *job;
     skv_store *store; /* that runs the optimizer: the job's, or a local one behind it */
-    double max_norm;  /* 0: no limit */
-    const char *export_path;
     struct layer layers[LAYERS];
     /* Both (rows, widths[i]). Layer i reads activations[i] and writes activations[i + 1];
      * deltas[i] is the loss's gradient with respect to activations[i], before the ReLU. */
@@ -123,14 +121,6 @@ static skv_status model_pull(const struct model *model)
     return skv_store_wait(model->store);
 }
 
-static skv_status model_export(const struct model *model)
-{
-    const bool writes = model->export_path && job_writes_for(model->job, model->store);
-    return job_agree(model->job,
-                     writes ? skv_export_safetensors(model->store, model->export_path, NULL)
-                            : SKV_OK);
-}
-
 static uint32_t model_checksum(const struct model *model)
 {
     uint32_t checksum = 0;
@@ -186,9 +176,9 @@ static skv_status backward(struct model *model, size_t rows)
 }
 
 /* Gradients travel as before, but the updates wait for the commit, which knows their norm. */
-static skv_status backward_and_clip(struct model *model, size_t rows)
+static skv_status backward_and_clip(struct model *model, size_t rows, double max_norm)
 {
-    const skv_commit_options options = {sizeof options, .max_norm = model->max_norm};
+    const skv_commit_options options = {sizeof options, .max_norm = max_norm};
     TRY(skv_step_begin(model->store));
     TRY(backward(model, rows));
     return skv_step_commit(model->store, &options);
@@ -199,6 +189,7 @@ static skv_status backward_and_clip(struct model *model, size_t rows)
 static skv_status train(struct model *model, struct course *course)
 {
     skv_runtime *runtime = course->job.runtime;
+    const double max_norm = course->settings.max_norm;
     struct score score = {0};
     for (int64_t step = course->first_step; step < course->end_step; step++) {
         skv_trace_step(runtime, NULL);
@@ -208,8 +199,8 @@ static skv_status train(struct model *model, struct course *course)
         TRY(forward(model, course->rows));
         softmax_loss(course->rows, model->activations[LAYERS], model->labels, course->loss_scale,
                      model->deltas[LAYERS], &score);
-        TRY(model->max_norm > 0 ? backward_and_clip(model, course->rows)
-                                : backward(model, course->rows));
+        TRY(max_norm > 0 ? backward_and_clip(model, course->rows, max_norm)
+                         : backward(model, course->rows));
         if (course_progress_is_due(course, step))
             TRY(course_print_progress(course, step, &score));
         TRY(course_end_step(course, step));
@@ -239,24 +230,17 @@ static skv_status run(struct model *model, struct course *course)
     TRY(course_resume(course));
     TRY(model_pull(model));
     TRY(train(model, course));
-    TRY(model_export(model));
     TRY(evaluate(model, course, &score));
     return course_print_result(course, score, model_checksum(model));
 }
 
 int main(int argc, char **argv)
 {
-    struct course course;
-    struct model model = {.job = &course.job};
-    const struct option_spec options[] = {
-        {"max-norm", "NORM", "clip each step's gradient to this 2-norm", .number = &model.max_norm,
-         .min = 1e-9, .max = 1e9},
-        {"export", "FILE", "write the final weights as safetensors", .text = &model.export_path},
-        {0},
-    };
     const struct settings settings =
         course_parse("mlp", "Trains a deep network on Fashion-MNIST. Use mpirun for several ranks.",
-                     options, argc, argv);
+                     NULL, argc, argv);
+    struct course course;
+    struct model model = {.job = &course.job};
     skv_status status = course_start(&course, settings);
     if (status == SKV_OK)
         status = run(&model, &course);

@@ -2,11 +2,16 @@
 
 #include "examples/common/try.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* A checkpoint's note is text: the place, a space, and the identity. */
 enum {
@@ -29,11 +34,41 @@ void run_identify(struct run_options *run, const char *format, ...)
              compression_names[run->compression]);
 }
 
-skv_status run_set_compression(const struct run_options *run, skv_store *store)
+static skv_status check_writable(const char *option, const char *path)
 {
+    if (!path)
+        return SKV_OK;
+    struct stat file;
+    if (stat(path, &file) == 0 && S_ISDIR(file.st_mode))
+        return skv_fail(SKV_ERR_INVALID, "%s %s: that is a folder, not a file", option, path);
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    const char *folder = dirname(copy);
+    if (access(folder, W_OK | X_OK) != 0)
+        return skv_fail(SKV_ERR_SYSTEM, "%s %s: cannot write in %s: %s", option, path, folder,
+                        strerror(errno));
+    return SKV_OK;
+}
+
+static bool same_name(const char *left, const char *right)
+{
+    return left && right && strcmp(left, right) == 0;
+}
+
+static skv_status check_outputs(const struct run_options *run)
+{
+    if (same_name(run->export, run->save) || same_name(run->export, run->resume))
+        return skv_fail(SKV_ERR_INVALID, "--export %s would replace the checkpoint", run->export);
+    TRY(check_writable("--save", run->save));
+    return check_writable("--export", run->export);
+}
+
+skv_status run_prepare(const struct run_options *run, const struct job *job)
+{
+    TRY(job_share_failure(job, job->rank == 0 ? check_outputs(run) : SKV_OK, 0));
     const skv_compression_kind kind = (skv_compression_kind)run->compression;
     const skv_compression compression = skv_compression_of(kind, kind == SKV_COMPRESS_2BIT ? 1 : 0);
-    return kind == SKV_COMPRESS_NONE ? SKV_OK : skv_store_set_compression(store, &compression);
+    return kind == SKV_COMPRESS_NONE ? SKV_OK : skv_store_set_compression(job->store, &compression);
 }
 
 skv_status run_save(const struct run_options *run, const struct job *job, skv_store *store,
@@ -64,4 +99,15 @@ skv_status run_resume(const struct run_options *run, const struct job *job, skv_
         return skv_fail(SKV_ERR_MISMATCH, "%s was saved by '%s', but this is '%s'", run->resume,
                         identity, run->identity);
     return SKV_OK;
+}
+
+skv_status run_export(const struct run_options *run, const struct job *job, skv_store *store)
+{
+    if (!run->export)
+        return SKV_OK;
+    /* A table may have 2^53 rows, so it goes as the rows in use and their ids. */
+    const skv_export_options options = {sizeof options, .flags = SKV_EXPORT_STORED_ROWS};
+    return job_agree(job, job_writes_for(job, store)
+                              ? skv_export_safetensors(store, run->export, &options)
+                              : SKV_OK);
 }

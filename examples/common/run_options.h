@@ -1,4 +1,4 @@
-/* What every trainer's command line says about its store: compression, and saving and resuming. */
+/* What every trainer's command line says about its store: compression, checkpoints and export. */
 #ifndef EXAMPLES_COMMON_RUN_OPTIONS_H
 #define EXAMPLES_COMMON_RUN_OPTIONS_H
 
@@ -8,6 +8,7 @@ struct run_options {
     int64_t compression; /* an skv_compression_kind */
     const char *save;    /* null: do not */
     const char *resume;  /* likewise */
+    const char *export;  /* likewise */
     int64_t stop_after;  /* epochs; 0: run to the end */
     /* The program and the options that a resumed run must repeat. */
     char identity[256];
@@ -22,6 +23,7 @@ extern const char *const compression_names[];
      .choices = compression_names},                                                                \
     {"save", "FILE", "write a checkpoint after each epoch", .text = &(run)->save},                 \
     {"resume", "FILE", "go on from a checkpoint", .text = &(run)->resume},                         \
+    {"export", "FILE", "write the final weights as safetensors", .text = &(run)->export},          \
     {"stop-after", "N", "break the run off after its Nth epoch",                                   \
      .integer = &(run)->stop_after, .min = 1, .max = 1e6}
 // clang-format on
@@ -34,14 +36,17 @@ static inline int64_t run_last_epoch(const struct run_options *run, int64_t epoc
     return run->stop_after > 0 && run->stop_after < epochs ? run->stop_after : epochs;
 }
 
-/* The 2-bit and 1-bit codes stand for steps of 1, so gradients should be about that large. */
-skv_status run_set_compression(const struct run_options *run, skv_store *store);
+/* All ranks call it before they train. Fails if the files to write are plainly out of reach, and
+ * sets the compression of the job's store. The 2-bit and 1-bit codes stand for steps of 1, so
+ * gradients should be about that large. */
+skv_status run_prepare(const struct run_options *run, const struct job *job);
 
-/* All ranks call these two, and each does nothing without its option. `store` spans the job, or
+/* All ranks call these, and each does nothing without its option. `store` spans the job, or
  * has the same contents on every rank. `place` is how far the run has got. */
 skv_status run_save(const struct run_options *run, const struct job *job, skv_store *store,
                     int64_t place);
 skv_status run_resume(const struct run_options *run, const struct job *job, skv_store *store,
                       int64_t *place);
+skv_status run_export(const struct run_options *run, const struct job *job, skv_store *store);
 
 #endif

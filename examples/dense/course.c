@@ -65,11 +65,13 @@ struct settings course_parse(const char *program, const char *summary,
          .choices = optimizer_names},
         {"learning-rate", "RATE", "the learning rate at its peak (default: 0.05 for sgd)",
          .number = &settings.learning_rate, .min = 0, .max = 1e3},
+        {"max-norm", "NORM", "clip each step's gradient to this 2-norm",
+         .number = &settings.max_norm, .min = 1e-9, .max = 1e9},
         {"seed", "N", "seeds the weights and the order of images", .integer = &settings.seed,
          .min = 0, .max = 1e12},
         RUN_OPTIONS(&settings.run),
     };
-    for (size_t row = 0; row < MAX_OPTIONS && extra->name; row++)
+    for (size_t row = 0; row < MAX_OPTIONS && extra && extra->name; row++)
         if (!options[row].name)
             options[row] = *extra++;
     options_parse(program, summary, options, argc, argv);
@@ -126,6 +128,7 @@ skv_status course_start(struct course *course, struct settings settings)
                               .loss_scale = 1 / (float)(gradient_unit * (double)settings.batch)};
     struct job *job = &course->job;
     TRY(job_start(job, settings.program, settings.store));
+    TRY(run_prepare(&settings.run, job));
     TRY(job_agree(job, prepare(course)));
     TRY(job_require_same(job, images_checksum(images_checksum(0, &course->train), &course->test),
                          "data files"));
@@ -138,7 +141,7 @@ skv_status course_start(struct course *course, struct settings settings)
         printf("training on %zu images: batch %" PRId64 ", %d rank%s, store %s\n",
                course->train.count, settings.batch, job->ranks, job->ranks > 1 ? "s" : "",
                skv_store_type(job->store));
-    return run_set_compression(&settings.run, job->store);
+    return SKV_OK;
 }
 
 skv_status course_set_optimizer(struct course *course, skv_store *store)
@@ -151,6 +154,9 @@ skv_status course_set_optimizer(struct course *course, skv_store *store)
 skv_status course_resume(struct course *course)
 {
     TRY(run_resume(&course->settings.run, &course->job, course->model_store, &course->first_step));
+    if (course->settings.run.resume && course->job.rank == 0)
+        printf("resuming after step %" PRId64 "%s\n", course->first_step,
+               course->first_step >= course->end_step ? ", which leaves nothing to train" : "");
     if (course->first_step > course->end_step)
         course->first_step = course->end_step;
     /* Draws the orders of the epochs that have begun, as an unbroken run would have. */
@@ -212,9 +218,17 @@ static skv_status sum_over_ranks(const struct job *job, struct score *score)
     return SKV_OK;
 }
 
+static bool checkpoint_is_due(const struct course *course, int64_t step)
+{
+    return course->settings.run.save &&
+           ((step + 1) % steps_per_epoch(course) == 0 || step + 1 == course->end_step);
+}
+
+/* Also before a checkpoint, so that a run whose loss has diverged keeps its last good one. */
 bool course_progress_is_due(const struct course *course, int64_t step)
 {
-    return (step + 1) % STEPS_PER_PROGRESS_LINE == 0 || step + 1 == course->end_step;
+    return (step + 1) % STEPS_PER_PROGRESS_LINE == 0 || step + 1 == course->end_step ||
+           checkpoint_is_due(course, step);
 }
 
 skv_status course_print_progress(const struct course *course, int64_t step, struct score *score)
@@ -232,12 +246,11 @@ skv_status course_print_progress(const struct course *course, int64_t step, stru
 
 skv_status course_end_step(struct course *course, int64_t step)
 {
-    const struct run_options *run = &course->settings.run;
-    if (!run->save || ((step + 1) % steps_per_epoch(course) != 0 && step + 1 != course->end_step))
+    if (!checkpoint_is_due(course, step))
         return SKV_OK;
     TRY(skv_store_wait(course->model_store));
     const double start = wall_ms();
-    TRY(run_save(run, &course->job, course->model_store, step + 1));
+    TRY(run_save(&course->settings.run, &course->job, course->model_store, step + 1));
     course->start_ms += wall_ms() - start; /* the steps' clock stands still meanwhile */
     return SKV_OK;
 }
@@ -247,7 +260,8 @@ skv_status course_end_training(struct course *course)
     TRY(skv_store_wait(course->model_store));
     const int64_t steps = course->end_step - course->first_step;
     course->step_ms = steps > 0 ? (wall_ms() - course->start_ms) / (double)steps : 0;
-    return job_max(&course->job, &course->step_ms, 1);
+    TRY(job_max(&course->job, &course->step_ms, 1));
+    return run_export(&course->settings.run, &course->job, course->model_store);
 }
 
 size_t course_test_images(const struct course *course, size_t done, float *pixels, int32_t *labels)

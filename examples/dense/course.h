@@ -18,10 +18,11 @@ struct settings {
     int64_t seed;
     int64_t optimizer; /* an index in course.c's list */
     double learning_rate;
+    double max_norm; /* of a step's gradient; 0: no limit */
     struct run_options run;
 };
 
-/* `extra` is a table of the program's own options. Exits after --help or a mistake. */
+/* `extra` is a table of the program's own options, or null. Exits after --help or a mistake. */
 struct settings course_parse(const char *program, const char *summary,
                              const struct option_spec *extra, int argc, char **argv);
 
@@ -65,7 +66,7 @@ skv_status course_print_progress(const struct course *course, int64_t step, stru
 /* Saves a checkpoint, if the run keeps one and the step ends an epoch or the run. */
 skv_status course_end_step(struct course *course, int64_t step);
 
-/* Waits for the store, and stops the clock. */
+/* Waits for the store, stops the clock, and exports the weights if the run asks for that. */
 skv_status course_end_training(struct course *course);
 
 /* Writes at most `rows` of this rank's test images, after the first `done`. Returns how many. */

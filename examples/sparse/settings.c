@@ -60,6 +60,11 @@ void settings_parse(struct settings *settings, int argc, char **argv)
     };
     options_parse(settings->program, settings->summary, options, argc, argv);
     complete_source(settings->program, source);
+    const int64_t compression = settings->run.compression;
+    if (compression == SKV_COMPRESS_2BIT || compression == SKV_COMPRESS_1BIT)
+        usage_error(settings->program,
+                    "--compression %s is for dense keys; use bfloat16 or float16",
+                    compression_names[compression]);
 
     /* A checkpoint brings its own optimizers, which these options would seem to change. */
     char factors[128] = "";

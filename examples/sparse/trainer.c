@@ -123,11 +123,15 @@ static skv_status train(struct trainer *trainer, struct result *result)
     const size_t count = trainer->data.train.count;
     int64_t saved_epochs = 0;
     TRY(run_resume(&settings->run, job, job->store, &saved_epochs));
+    const int64_t last_epoch = run_last_epoch(&settings->run, settings->epochs);
+    if (settings->run.resume && job->rank == 0)
+        printf("resuming after epoch %" PRId64 "%s\n", saved_epochs,
+               saved_epochs >= last_epoch ? ", which leaves nothing to train" : "");
 
     struct random random = {random_hash((uint64_t)settings->seed) + (uint64_t)job->rank};
     double epochs = 0;
     double elapsed = 0;
-    for (int64_t epoch = 1; epoch <= run_last_epoch(&settings->run, settings->epochs); epoch++) {
+    for (int64_t epoch = 1; epoch <= last_epoch; epoch++) {
         const double start = wall_ms();
         /* Also for a saved epoch, so that the later ones get the order of an unbroken run. */
         random_permutation(&random, trainer->order, count);
@@ -208,9 +212,9 @@ static skv_status run(struct trainer *trainer)
 {
     const struct job *job = &trainer->job;
     const struct settings *settings = trainer->settings;
+    TRY(run_prepare(&settings->run, job));
     TRY(data_load(job, &settings->source, &trainer->data));
     TRY(job_share_failure(job, allocate(trainer), 0));
-    TRY(run_set_compression(&settings->run, job->store));
     TRY(trainer->scheduler->start(&trainer->state));
     TRY(skv_barrier(job->store));
     if (job->rank == 0)
@@ -218,6 +222,7 @@ static skv_status run(struct trainer *trainer)
 
     struct result result = {0};
     TRY(train(trainer, &result));
+    TRY(run_export(&settings->run, job, job->store));
     TRY(evaluate(trainer, &result));
     TRY(leave_and_agree(
         job, job->rank == 0 ? tables_checksum(&trainer->state.tables, &result.checksum) : SKV_OK));
