@@ -80,3 +80,26 @@ is_json_object() {
 json_field() { # NAME
     sed -En "s/.*\"$1\": (\"[^\"]*\"|[^,}]*).*/\\1/p" stdout | grep . || fail "no field $1"
 }
+
+# COMMAND trains for two epochs. Broken off after one and resumed, it must end with the same weights.
+# Leaves the first epoch's checkpoint in `halfway`. The caller's `result` reads the last line.
+resumes_exactly() { # RANKS COMMAND...
+    local expected
+    succeeds on_ranks "$@"
+    expected=$(result checksum)
+    succeeds on_ranks "$@" --stop-after 1 --save halfway
+    [[ $(result checksum) != "$expected" ]] || fail "the second epoch has no effect"
+    succeeds on_ranks "$@" --resume halfway
+    ! grep -q '^epoch 1[ /]' stdout || fail "the first epoch was trained again"
+    [[ $(result checksum) == "$expected" ]] || fail "the resumed run ends with other weights"
+}
+
+# Where the header of a safetensors file ends.
+safetensors_data_at() { # FILE
+    echo $((8 + $(od -An -N8 -tu8 --endian=little "$1")))
+}
+
+has_tensor() { # SAFETENSORS-FILE NAME DTYPE EXTENTS
+    head -c "$(safetensors_data_at "$1")" "$1" | tail -c +9 | tr -d ' ' >header
+    contains header "\"$2\":{\"shape\":[$4],\"dtype\":\"$3\""
+}

@@ -1,5 +1,7 @@
 program_tests = \
 	tests/programs/branched.sh \
+	tests/programs/dense_gradients.sh \
+	tests/programs/dense_resume.sh \
 	tests/programs/first.sh \
 	tests/programs/libsvm_locale.sh \
 	tests/programs/mlp_accuracy.sh \
@@ -13,6 +15,7 @@ program_tests = \
 	tests/programs/sparse_data.sh \
 	tests/programs/sparse_failing_rank.sh \
 	tests/programs/sparse_ranks.sh \
+	tests/programs/sparse_resume.sh \
 	tests/programs/sparse_schedules.sh \
 	tests/programs/starkv_command.sh \
 	tests/programs/starkv_overlap.sh

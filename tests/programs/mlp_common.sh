@@ -16,6 +16,8 @@ result() { # NAME
         grep -Eo "$1=[^ ]+" | cut -d= -f2 || fail "the last line is not a result"
 }
 
+test_loss() { awk '/^test loss/ { print $3 }' stdout; }
+
 all_schedules_agree() { # RANKS COMMAND...
     local expected schedule
     STARKV_SCHEDULE=priority succeeds on_ranks "$@"

@@ -16,6 +16,11 @@ fails 2 "--epochs takes an integer from 1 to 1000000, not '0'" mlp --epochs 0
 fails 2 "not '2x'" mlp --epochs=2x
 fails 2 "not '99999999999999999999'" mlp --seed 99999999999999999999
 fails 2 "--learning-rate takes a number" mlp --learning-rate nan
+fails 2 "--compression takes none|bfloat16|float16|2bit|1bit, not 'zip'" mlp --compression zip
+fails 2 "--optimizer takes sgd|adam" mlp --optimizer lion
+fails 2 "--max-norm takes a number" mlp --max-norm 0
+fails 2 "--stop-after takes an integer" mlp --stop-after -1
+fails 2 "--resume needs a value" mlp --resume ''
 
 write_small_data data
 STARKV_TRACE=trace.json succeeds mlp --data data --batch 3 --epochs 2

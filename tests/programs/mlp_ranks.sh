@@ -7,7 +7,7 @@ need_fashion_mnist
 
 train() { # RANKS LEARNING-RATE; sets `loss`
     succeeds on_ranks "$1" mlp --steps 10 --batch 64 --learning-rate "$2"
-    loss=$(awk '/^test loss/ { print $3 }' stdout)
+    loss=$(test_loss)
     echo "test loss $loss"
 }
 
