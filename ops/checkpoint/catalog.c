@@ -155,6 +155,9 @@ skv_status skv__catalog_decode(const char *call, const struct skv__bytes *body,
     skv_status status = skv__settings_decode(call, "the store", &cursor, &catalog->settings);
     if (status != SKV_OK)
         return status;
+    const struct skv__settings *own = &catalog->settings;
+    if (!own->has_rule || !own->has_gradient_options || !own->has_compression)
+        return skv__refuse_fields(call);
     size_t count = (size_t)skv__take_count(&cursor, (int64_t)cursor.left / LEAST_ENTRY_BYTES);
     catalog->keys = calloc(count + 1, sizeof *catalog->keys);
     if (!catalog->keys)

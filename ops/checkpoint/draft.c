@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define SUFFIX ".starkv-partial"
+/* The last flush is one silent call, which must end before the other ranks time out. */
+#define MOST_UNFLUSHED_BYTES (256 << 20)
 #define OPEN_FLAGS (O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
 static void cannot(const struct skv__draft *draft, const char *verb, const char *reason)
@@ -52,7 +54,7 @@ static void remove_leftover(const char *partial)
 
 void skv__draft_open(struct skv__draft *draft, struct skv__party *party, const char *path)
 {
-    *draft = (struct skv__draft){party, path, NULL, -1};
+    *draft = (struct skv__draft){party, path, .descriptor = -1};
     struct stat old;
     bool replaces = stat(path, &old) == 0;
     if (replaces && !S_ISREG(old.st_mode)) {
@@ -68,7 +70,7 @@ void skv__draft_open(struct skv__draft *draft, struct skv__party *party, const c
     mode_t mode = replaces ? old.st_mode & 0777 : 0666;
     int descriptor = open(partial, OPEN_FLAGS | O_CREAT | O_EXCL, mode | S_IWUSR);
     if (descriptor >= 0 && claim(descriptor, partial)) {
-        *draft = (struct skv__draft){party, path, partial, descriptor};
+        *draft = (struct skv__draft){party, path, partial, descriptor, 0};
         if (replaces)
             fchmod(descriptor, mode | S_IWUSR); /* past the umask, where modes exist */
         return;
@@ -98,6 +100,13 @@ void skv__draft_resize(struct skv__draft *draft, int64_t bytes)
     }
 }
 
+static void flush(struct skv__draft *draft)
+{
+    if (!draft->party->failure && fsync(draft->descriptor) != 0)
+        cannot(draft, "write", strerror(errno));
+    draft->unflushed_bytes = 0;
+}
+
 void skv__draft_write(struct skv__draft *draft, int64_t offset, const void *data, size_t length)
 {
     /* The other ranks are waiting, and do not time out while we advance. */
@@ -110,6 +119,18 @@ void skv__draft_write(struct skv__draft *draft, int64_t offset, const void *data
         else if (written == 0 || errno != EINTR)
             cannot(draft, "write", strerror(written == 0 ? EIO : errno));
     }
+    draft->unflushed_bytes += length;
+    if (draft->unflushed_bytes > MOST_UNFLUSHED_BYTES)
+        flush(draft);
+}
+
+/* Some network file systems send the data, and report a failure, only at a close. Closing a
+ * duplicate does that too, and keeps the lock. */
+static void check_close(const struct skv__draft *draft)
+{
+    int duplicate = fcntl(draft->descriptor, F_DUPFD_CLOEXEC, 0);
+    if (duplicate < 0 || (close(duplicate) != 0 && errno != EINTR))
+        cannot(draft, "write", strerror(errno));
 }
 
 /* Makes the new name last. Not every folder can be read, nor every file system do this. */
@@ -132,8 +153,9 @@ void skv__draft_close(struct skv__draft *draft)
     if (!draft->partial)
         return;
     const struct skv__party *party = draft->party;
-    if (!party->failure && fsync(draft->descriptor) != 0)
-        cannot(draft, "write", strerror(errno));
+    flush(draft);
+    if (!party->failure)
+        check_close(draft);
     /* Without locks, another writer may have taken it for a leftover. */
     bool is_ours = is_named(draft->descriptor, draft->partial);
     if (!is_ours)

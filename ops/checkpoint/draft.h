@@ -13,6 +13,7 @@ struct skv__draft {
     const char *path;
     char *partial; /* null unless the draft is open */
     int descriptor;
+    size_t unflushed_bytes;
 };
 
 void skv__draft_open(struct skv__draft *draft, struct skv__party *party, const char *path);

@@ -95,6 +95,8 @@ static bool take_group(struct skv__cursor *cursor, struct group *group)
     for (size_t i = 0; i < group->count; i++) {
         group->numbers[i] = (struct number){.name = skv__take_text(cursor)};
         group->numbers[i].value = skv__take_number(cursor);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            cursor->is_bad |= strcmp(group->numbers[earlier].name, group->numbers[i].name) == 0;
     }
     return *group->kind;
 }
