@@ -161,3 +161,17 @@ void check_weights(struct place place, struct training training, struct blob exp
                 actual.length, expected.length, same);
     free(actual.data);
 }
+
+struct blob snapshot_of(skv_store *store)
+{
+    OK(skv_save(store, PATH("snapshot"), NULL));
+    return skv_store_rank(store) == 0 ? read_file(PATH("snapshot")) : (struct blob){0};
+}
+
+void check_snapshot(struct place place, skv_store *store, struct blob expected)
+{
+    struct blob actual = snapshot_of(store);
+    if (!are_same(actual, expected))
+        fail_at(place, "the store has changed");
+    free(actual.data);
+}

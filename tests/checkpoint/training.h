@@ -15,6 +15,11 @@ struct training {
     enum pushers pushers;
 };
 
+/* What rank 0 saves of the store, which shows all that it holds; empty on the other ranks. */
+struct blob snapshot_of(skv_store *store);
+#define STILL_HOLDS(store, snapshot) check_snapshot(HERE, store, snapshot)
+void check_snapshot(struct place place, skv_store *store, struct blob expected);
+
 /* With values that follow from the seed. */
 void create_keys(struct training training, int seed);
 void install_settings(struct training training);

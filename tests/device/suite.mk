@@ -26,6 +26,7 @@ AM_TESTS_ENVIRONMENT += \
 
 tests_device_suite_SOURCES = \
 	$(tests_test_property_SOURCES) \
+	tests/checkpoint/test_resume.c \
 	tests/device/suite.c \
 	tests/device/suite_keys.c \
 	tests/device/suite_rows.c \
@@ -50,7 +51,7 @@ tests_device_suite_SOURCES = \
 	tests/test_threads.c \
 	tests/test_updates.c \
 	tests/trace/recorded.c
-tests_device_suite_LDADD = tests/libharness.la $(STARPU_LIBS) $(YAJL_LIBS)
+tests_device_suite_LDADD = $(checkpoint_libraries) $(STARPU_LIBS) $(YAJL_LIBS)
 
 tests_device_test_faults_SOURCES = tests/device/test_faults.c tests/device/usage.c
 tests_device_test_faults_LDADD = tests/libharness.la
