@@ -256,7 +256,8 @@ SKV_API skv_status skv_key_set_updater(skv_store *store, skv_key key, skv_update
                                        void *user);
 
 /* For a key that holds no gradients, such as a metric: the total replaces its value, whatever the
- * store's rule and the store's settings in gradient.h. */
+ * store's rule and the store's settings in gradient.h. A "dist_async" store has no totals, and
+ * refuses pushes to such a key. */
 SKV_API skv_status skv_key_set_replace(skv_store *store, skv_key key);
 
 /* ---- Steps ----
