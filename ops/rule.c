@@ -121,12 +121,16 @@ skv_status skv__key_install(const char *call, struct skv__key *key, const struct
                             bool has_rule)
 {
     skv_status status = check_rule(call, rule, key);
-    if (status == SKV_OK) {
-        key->installations += has_rule || key->has_own_rule;
-        key->has_own_rule = has_rule;
-        key->own_rule = *rule;
-    }
-    return status;
+    if (status != SKV_OK)
+        return status;
+    bool held_gradients = skv__holds_gradients(key);
+    key->installations += has_rule || key->has_own_rule;
+    key->has_own_rule = has_rule;
+    key->own_rule = *rule;
+    /* That decides whether the store's compression rounds its outputs. */
+    if (skv__holds_gradients(key) != held_gradients)
+        skv__key_outdate(key);
+    return SKV_OK;
 }
 
 static skv_status install(const char *call, skv_store *store, const skv_key *name,

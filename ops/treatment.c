@@ -162,6 +162,13 @@ static skv_status set_gradient_options(const char *call, skv_store *store, const
     return status;
 }
 
+/* What float32 outputs are rounded to, for the key or, if that is null, by the store's setting. */
+static skv_dtype rounding_of(const skv_store *store, const struct skv__key *key)
+{
+    struct skv__treatment treatment = key ? skv__treatment_for(store, key) : store->treatment;
+    return skv__wire_type(&treatment.compression, SKV_FLOAT32);
+}
+
 static skv_status set_compression(const char *call, skv_store *store, const skv_key *name,
                                   const skv_compression *given)
 {
@@ -170,9 +177,15 @@ static skv_status set_compression(const char *call, skv_store *store, const skv_
     if (status != SKV_OK)
         return status;
     struct skv__treatment *treatment = key ? &key->own_treatment : &store->treatment;
+    skv_dtype rounding = rounding_of(store, key);
     status = skv__compression_read(call, store, key, given, &treatment->compression);
     if (status == SKV_OK && key)
         key->has_own_compression = given != NULL;
+    bool outputs_change = rounding_of(store, key) != rounding;
+    if (outputs_change && key)
+        skv__key_outdate(key);
+    else if (outputs_change)
+        skv__keys_outdate_all(store);
     skv__store_unlock(store);
     return status;
 }

@@ -197,6 +197,50 @@ static void replicas_are_rounded_while_the_owner_is_exact(skv_runtime *runtime, 
     LISTS_RANGE(stored_rows(runtime, store, table), 0, 12, 1499.125);
 }
 
+static skv_status copy_first_to_second(void *const *data, void *argument)
+{
+    (void)argument;
+    *(float *)data[1] = *(const float *)data[0];
+    return SKV_OK;
+}
+
+static void check_graph_sees(struct place place, skv_graph *graph, skv_tensor *seen, double value)
+{
+    OK(skv_graph_run(graph));
+    check_holds(place, seen, 0, 1, &value);
+}
+
+/* A graph pulls a parameter only if its replica is not what a pull would give. */
+static void a_graphs_replica_follows_the_compression(skv_runtime *runtime, skv_store *store)
+{
+    const skv_compression none = skv_compression_of(SKV_COMPRESS_NONE, 0);
+    skv_tensor *replica = VECTOR(runtime, 256.5);
+    skv_tensor *seen = VECTOR(runtime, 0);
+    const skv_use uses[] = {{replica, SKV_READ}, {seen, SKV_WRITE}};
+    const skv_task node = {sizeof node, "look", copy_first_to_second, .uses = uses,
+                           .use_count = COUNT(uses)};
+    const skv_parameter parameter = {sizeof parameter, weight, .value = replica};
+    skv_graph *graph = NULL;
+    OK(skv_graph_create(store, NULL, &graph));
+    OK(skv_graph_add_node(graph, &node));
+    OK(skv_graph_add_parameter(graph, &parameter));
+    OK(skv_graph_compile(graph));
+    check_graph_sees(HERE, graph, seen, 256.5);
+    use_compression(store, SKV_COMPRESS_BFLOAT16, 0);
+    check_graph_sees(HERE, graph, seen, 256);
+    OK(skv_key_set_compression(store, weight, &none));
+    check_graph_sees(HERE, graph, seen, 256.5);
+    OK(skv_key_set_compression(store, weight, NULL));
+    check_graph_sees(HERE, graph, seen, 256);
+    OK(skv_key_set_replace(store, weight));
+    check_graph_sees(HERE, graph, seen, 256.5);
+    OK(skv_key_set_optimizer(store, weight, NULL));
+    check_graph_sees(HERE, graph, seen, 256);
+    OK(skv_store_set_compression(store, NULL));
+    check_graph_sees(HERE, graph, seen, 256.5);
+    OK(skv_graph_destroy(graph));
+}
+
 /* ---- Which keys ---- */
 
 static void the_stores_compression_passes_over_other_keys(skv_runtime *runtime, skv_store *store)
@@ -322,6 +366,7 @@ SUITE(STORE_TEST(two_bits_send_one_step_of_the_residual, ALONE | RANKS(2)),
       STORE_TEST(a_nan_is_seen_and_does_not_stay, ALONE | RANKS(2)),
       STORE_TEST(each_push_is_rounded_and_summed_in_float32, ALONE | RANKS(3)),
       STORE_TEST(replicas_are_rounded_while_the_owner_is_exact, ALONE | RANKS(2)),
+      STORE_TEST(a_graphs_replica_follows_the_compression, ALONE | NOT_ON_DEVICES),
       STORE_TEST(the_stores_compression_passes_over_other_keys, ALONE),
       STORE_TEST(wrong_compression_is_refused, ALONE),
       STORE_TEST(a_key_refuses_a_kind_that_is_not_for_it, ALONE),
