@@ -1,5 +1,6 @@
 graph_tests = \
 	tests/graph/test_compile \
+	tests/graph/test_course \
 	tests/graph/test_dot \
 	tests/graph/test_failures \
 	tests/graph/test_memory \
@@ -28,6 +29,7 @@ tests_graph_test_trace_SOURCES = tests/graph/test_trace.c tests/trace/recorded.c
 tests_graph_test_training_SOURCES = tests/graph/test_training.c tests/trace/recorded.c
 
 tests_graph_test_compile_LDADD = tests/graph/libnodes.la
+tests_graph_test_course_LDADD = tests/graph/libnodes.la
 tests_graph_test_dot_LDADD = tests/graph/libnodes.la
 tests_graph_test_failures_LDADD = tests/graph/libnodes.la
 tests_graph_test_property_LDADD = tests/graph/libnodes.la
