@@ -22,6 +22,10 @@ for other in 1 3; do
     holds "($(test_loss) - $unbroken) ^ 2 < 0.0001 ^ 2"
 done
 
+# Behind a store that only sums, a local one has the optimizer and the checkpoint.
+succeeds mlp "${small[@]}" --resume saved --store teststore
+holds "($(test_loss) - $unbroken) ^ 2 < 0.0001 ^ 2"
+
 resumes_exactly $ranks mlp "${small[@]}" --optimizer adamw --compression 2bit --max-norm 1
 resumes_exactly $ranks branched "${small[@]}" --compression bfloat16 --max-norm 1
 
