@@ -20,9 +20,9 @@ typedef struct skv_save_options {
  * new checkpoint or what it held before. */
 SKV_API skv_status skv_save(skv_store *store, const char *path, const skv_save_options *options);
 
-/* Takes only the values, as overwrites would; rules, settings and their state stay. */
+/* Takes only values and initializers, as overwrites would; rules, settings and state stay. */
 #define SKV_LOAD_WEIGHTS_ONLY 1u
-/* Takes the keys that both the store and the file have, and leaves the rest alone. */
+/* Takes the store's settings and the keys that both have; other keys keep values and state. */
 #define SKV_LOAD_COMMON_KEYS 2u
 
 typedef struct skv_load_options {

@@ -141,6 +141,9 @@ static void rearranged_and_newer_files_are_refused(skv_runtime *runtime)
     check_refused(store, resealed(splice(file, third, file, end)), invalid, "lacks data of key");
     check_refused(store, edited(file, "NOTE", "DATA"), invalid, "its tag is wrong");
     check_refused(store, edited(file, "beta2", "beta1"), invalid, "a field is missing");
+    check_refused(store, splice(file, 4, file, 5), invalid, "copied as text");
+    check_refused(store, edited(file, "\x89S", "\x1f\x8b"), invalid, "gzip file");
+    check_refused(store, edited(file, "\x89SKV", "PK\3\4"), invalid, "zip file");
 
     const skv_status newer = SKV_ERR_UNSUPPORTED;
     check_refused(store, edited(file, "\n\x01", "\n\x02"), newer, "format version 2");
