@@ -209,7 +209,7 @@ static void count_proposal(struct lane *lane, int rank, const struct note *note,
     poll->has_proposed[rank] = true;
     poll->has_input |= note->has_input;
     skv__error_keep_first(&poll->failure, failure_in(note, bytes));
-    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): checked settings have no NaN or -0
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): settings have no NaN or -0
     if (!poll->failure && memcmp(terms, &poll->terms, sizeof *terms) != 0)
         poll->failure = skv__error_new(SKV_ERR_MISMATCH, "%s: rank %d has %s, but rank %d has %s",
                                        topic_of(lane, poll->terms.action).text, poll->first_rank,

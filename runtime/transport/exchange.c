@@ -156,21 +156,21 @@ skv_status skv__transport_gather(struct skv__transport *transport, const char *c
 }
 
 skv_status skv__transport_lend(struct skv__transport *transport, const char *call,
-                               struct skv__world **result, const void **mpi_comm)
+                               struct skv__world **world, const void **mpi_comm)
 {
-    struct skv__world *world = malloc(sizeof *world);
-    if (!world)
+    struct skv__world *lent = malloc(sizeof *lent);
+    if (!lent)
         return SKV__NO_MEMORY(call);
-    *world = transport->world;
+    *lent = transport->world;
     pthread_mutex_lock(&transport->gather_lock);
-    skv_status status = skv__world_duplicate(call, world, transport->runtime->timeout);
+    skv_status status = skv__world_duplicate(call, lent, transport->runtime->timeout);
     pthread_mutex_unlock(&transport->gather_lock);
     if (status != SKV_OK) {
-        free(world);
+        free(lent);
         return status;
     }
-    *result = world;
-    *mpi_comm = &world->comm;
+    *world = lent;
+    *mpi_comm = &lent->comm;
     return SKV_OK;
 }
 
