@@ -105,15 +105,23 @@ static bool any_is_sparse(skv_tensor *const *tensors, size_t count)
     return false;
 }
 
-skv_status skv__require_for_op(const skv_store *store, const struct skv__op_spec *spec)
+/* A rank that has no gradient may join a sum without asking for it. */
+static bool needs_kept_value(const struct skv__group *group)
 {
+    if (group->names_output)
+        return group->spec.kind == SKV__PULL;
+    return group->spec.kind == SKV__PUSH && group->spec.input_count > 0;
+}
+
+skv_status skv__require_for_group(const skv_store *store, const struct skv__group *group)
+{
+    const struct skv__op_spec *spec = &group->spec;
     skv_status status = SKV_OK;
     if (spec->by_id || spec->key->shape.is_sparse ||
         any_is_sparse(spec->inputs, spec->input_count) ||
         any_is_sparse(spec->outputs, spec->output_count))
         status = skv__require(spec->call, store, SKV__CAN_USE_ROWS);
-    if (status == SKV_OK && !spec->is_half &&
-        (spec->kind == SKV__PULL || (spec->kind == SKV__PUSH && spec->output_count == 0)))
+    if (status == SKV_OK && needs_kept_value(group))
         status = skv__require(spec->call, store, SKV__CAN_PULL);
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include <starkv/optimizer.h>
 
-struct skv__op_spec;
+struct skv__group;
 
 enum skv__capability {
     SKV__CAN_SUM,
@@ -26,9 +26,9 @@ bool skv__is_capable(const skv_store *store, enum skv__capability capability);
 /* Refuses `call`, with the reason, if the store lacks the capability. */
 skv_status skv__require(const char *call, const skv_store *store, enum skv__capability capability);
 
-/* The same for one optimizer, and for all that an operation needs. */
+/* The same for one optimizer, and for all that a call does to one key. */
 skv_status skv__require_optimizer(const char *call, const skv_store *store,
                                   const skv_optimizer *optimizer);
-skv_status skv__require_for_op(const skv_store *store, const struct skv__op_spec *spec);
+skv_status skv__require_for_group(const skv_store *store, const struct skv__group *group);
 
 #endif

@@ -66,6 +66,7 @@ void skv__plan_input(struct skv__plan *plan, struct skv__group *group, skv_tenso
 
 void skv__plan_output(struct skv__plan *plan, struct skv__group *group, skv_tensor *tensor)
 {
+    group->names_output = true;
     plan->outputs[plan->output_count++] = (struct skv__plan_item){group, tensor};
 }
 
@@ -122,9 +123,6 @@ static skv_status add_op(struct op_list *ops, skv_store *store, const struct skv
 {
     if (spec->kind == SKV__PULL && spec->output_count == 0)
         return SKV_OK;
-    skv_status status = skv__require_for_op(store, spec);
-    if (status != SKV_OK)
-        return status;
     struct skv__op *op = skv__op_new(store, spec);
     if (!op)
         return SKV__NO_MEMORY(spec->call);
@@ -135,6 +133,8 @@ static skv_status add_op(struct op_list *ops, skv_store *store, const struct skv
 static skv_status make_ops(const struct skv__plan *plan, bool pull_separately, struct op_list *ops)
 {
     skv_status status = SKV_OK;
+    for (size_t i = 0; status == SKV_OK && i < plan->group_count; i++)
+        status = skv__require_for_group(plan->store, &plan->groups[i]);
     for (size_t i = 0; status == SKV_OK && i < plan->group_count; i++) {
         struct skv__op_spec change = plan->groups[i].spec;
         change.is_half = pull_separately && change.output_count > 0;

@@ -10,6 +10,7 @@
 struct skv__group {
     struct skv__op_spec spec; /* a PULL until the caller says otherwise; the plan fills the lists */
     bool is_new;              /* the call has created the key */
+    bool names_output;        /* even if a later entry takes that tensor */
     size_t value_count;       /* entries among the call's values, whether they are read or not */
     const skv_tensor *ids;
     struct skv__group *earlier; /* of the same key */

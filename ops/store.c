@@ -65,8 +65,9 @@ skv_status skv__store_compare_ranks(const skv_store *store)
         return SKV__NO_MEMORY("skv_store_create");
     char *text = terms[runtime->rank].text;
     if (skv__is_custom(store->type))
-        skv__append(text, sizeof *terms, "the custom store (flags %#x) ",
-                    (unsigned)store->type->table.flags);
+        skv__append(text, sizeof *terms, "the custom store (flags %#x, %s pull) ",
+                    (unsigned)store->type->table.flags,
+                    store->type->table.pull ? "with" : "without");
     skv__append(text, sizeof *terms,
                 "\"%s\" with slice_bytes %" PRId64 " and max_staleness %" PRId64 " (StarKV %s)",
                 store->type->same_as, store->slice_bytes, store->max_staleness, skv_version());

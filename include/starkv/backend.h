@@ -26,11 +26,11 @@ typedef struct skv_request {
     skv_dtype dtype;   /* of both: the key's, but float32 for float16 and bfloat16 keys */
     int root;          /* of a broadcast */
     int priority;
-    int discards_output; /* nonzero for an init, an overwrite or a push: it need not be filled */
-    /* Of a pushpull: the optimizer in force, or null. Its state for the key starts afresh whenever
-     * `installation` differs from that of the key's last update, except right after a load. */
-    const skv_optimizer *optimizer;
-    uint64_t installation;
+    int discards_output; /* nonzero, as for an init or a push, if it need not be filled */
+    const skv_optimizer *optimizer; /* of a pushpull: the one in force, or null */
+    /* Nonzero if the optimizer's state for this part of the key starts afresh: it has been
+     * installed since the key's last update or load. */
+    int64_t resets_state;
     const char *path; /* of a save or a load, as this rank gave it; may be null but on rank 0 */
 } skv_request;
 
@@ -49,18 +49,19 @@ SKV_API skv_status skv_fail_with(skv_status status, const char *message);
 /* Inside the function that got the request: it will end through skv_request_complete(). */
 SKV_API void skv_request_defer(skv_request *request);
 
-/* Once, from any thread, also before the function has returned. `message` goes with a failure, and
- * may be null. */
+/* Once, from any thread, also before the function has deferred the request or returned. `message`
+ * goes with a failure, and may be null. */
 SKV_API void skv_request_complete(skv_request *request, skv_status status, const char *message);
 
 /* ---- The table ---- */
 
 /* The store spans the runtime's ranks. The library gives it barriers, and passes on a change only
- * once all ranks are ready for it and agree on it. They may get different keys in different orders.
- */
+ * once all ranks are ready for it and agree on it. They may get different keys in different orders,
+ * so a request that waits for other ranks has to be deferred. */
 #define SKV_BACKEND_DISTRIBUTED 1u
 /* The same, but all ranks get their broadcasts and pushpulls in one order, slice by slice, as
- * collectives need. Several slices of an operation may be under way at once. */
+ * collectives need. Several slices of an operation may be under way at once. A pull is sliced too;
+ * pulls and removes are outside that order, so they must not be collectives. */
 #define SKV_BACKEND_ORDERED 2u
 
 /* Lasts for the call of `create`. Later releases may add fields. */
@@ -104,7 +105,8 @@ typedef struct skv_backend {
     /* For a back end that keeps the result of those two as the key's value. Ranks may pull
      * different numbers of times. Without it, a push or a pull is refused and keys need no init. */
     skv_request_function pull;
-    /* The key has been deleted. No arrays. */
+    /* The key has been deleted. No arrays. If its init failed, this or a pull may be the first that
+     * the back end hears of it. */
     skv_request_function remove;
     /* These have no key and no arrays, and come once this rank's operations have ended. */
     skv_request_function barrier;

@@ -4,6 +4,8 @@
 #include "ops/plugin/plugin.h"
 #include "runtime/util.h"
 
+#include <search.h>
+
 #define CREATE "skv_store_create"
 
 skv_status skv__echo_request(void *state, skv_request *request)
@@ -188,12 +190,17 @@ static struct skv__error *refusal_of_marks(const char *call, struct adapter *ada
     return refusal;
 }
 
-static void remove_marks(struct adapter *adapter)
+/* A loaded key is sound, and its state belongs to the optimizer now in force. */
+static void note_load(const void *node, VISIT visit, void *store)
 {
-    skv__adapter_lock(adapter);
-    for (struct lane *lane = LIST_FIRST(&adapter->lanes); lane; lane = LIST_NEXT(lane, link))
-        skv__error_assign(&lane->mark, NULL);
-    skv__adapter_unlock(adapter);
+    if (visit != postorder && visit != leaf)
+        return;
+    const struct skv__key *key = *(struct skv__key *const *)node;
+    struct lane *lane = key->backend_state;
+    skv__adapter_lock(lane->adapter);
+    skv__error_assign(&lane->mark, NULL);
+    lane->installation = skv__rule_for(store, key).recipe.installation;
+    skv__adapter_unlock(lane->adapter);
 }
 
 static skv_status use_file(const char *call, skv_store *store, enum action action, const char *path,
@@ -220,9 +227,12 @@ static skv_status save(skv_store *store, const char *path, const skv_save_option
 static skv_status load(skv_store *store, const char *path, const skv_load_options *options)
 {
     skv_status status = use_file("skv_load", store, LOAD, path, options->flags || options->note);
-    if (status == SKV_OK)
-        remove_marks(store->backend_state);
-    return status;
+    if (status != SKV_OK)
+        return status;
+    skv__store_lock(store);
+    twalk_r(store->keys, note_load, store);
+    skv__store_unlock(store);
+    return SKV_OK;
 }
 
 /* ---- Keys ---- */

@@ -53,7 +53,7 @@ struct passage {
     bool is_sequenced;
     size_t unsent;
     size_t under_way;
-    double heard_at; /* when it was proposed, or last heard of from rank 0 */
+    double proposed_at;
     struct skv__parcel *parcel;
     struct skv__conditioning conditioning; /* of the sum */
     struct skv__error *failure;
@@ -80,6 +80,7 @@ struct lane {
     size_t keys;
     STAILQ_HEAD(, passage) passages;
     struct skv__error *mark; /* of the last change, if it failed */
+    uint64_t installation;   /* of the optimizer whose state the back end has for the key, or 0 */
     struct {                 /* between the halves of an operation that relays its result */
         char *output;
         struct skv__conditioning conditioning;
@@ -105,6 +106,7 @@ struct adapter {
     pthread_mutex_t lock; /* guards what follows, and the lanes with their passages */
     pthread_cond_t batch_ended;
     size_t sequenced_requests; /* under way */
+    double sequenced_at;       /* when the last of those ended */
     void *lane_tree;           /* those of keys */
     LIST_HEAD(, lane) lanes;   /* all */
     struct lane *store_lane;

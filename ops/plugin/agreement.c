@@ -238,7 +238,7 @@ void skv__passage_propose(struct passage *passage)
         terms = (struct terms){(int32_t)passage->action, op->spec.root, op->spec.key->shape,
                                op->spec.key->slicing, op->rule.recipe};
     passage->state = PROPOSED;
-    passage->heard_at = skv__now();
+    passage->proposed_at = skv__now();
     struct note note;
     size_t bytes =
         write_note(&note, passage->lane, &terms, op && op->spec.input_count > 0, passage->failure);
@@ -334,10 +334,13 @@ static struct skv__error *lane_overdue(const struct lane *lane, double now)
         return skv__error_new(SKV_ERR_TIMEOUT, "%s: waited %g s for %s",
                               topic_of(lane, lane->poll.terms.action).text, timeout,
                               missing_ranks(lane).text);
+    /* A passage that all ranks are ready for may still have a long queue ahead of it. */
     const struct passage *passage = STAILQ_FIRST(&lane->passages);
     if (lane->adapter->rank != 0 && passage &&
         (passage->state == PROPOSED || passage->unsent > 0) &&
-        is_overdue(lane, passage->heard_at, timeout * PATIENCE_WITH_RANK_0, now))
+        lane->adapter->sequenced_requests == 0 &&
+        is_overdue(lane, SKV__MAX(passage->proposed_at, lane->adapter->sequenced_at),
+                   timeout * PATIENCE_WITH_RANK_0, now))
         return skv__error_new(SKV_ERR_TIMEOUT, "%s: waited %g s for an answer from rank 0",
                               topic_of(lane, passage->action).text, timeout);
     return NULL;

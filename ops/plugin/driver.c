@@ -126,7 +126,7 @@ static void note_result(struct skv__driver *driver, struct skv__request *request
 
 static void take_back_if_over(struct skv__driver *driver, struct skv__request *request)
 {
-    if (request->is_in_call || request->is_awaited)
+    if (request->is_in_call || (request->is_deferred && !request->is_completed))
         return;
     TAILQ_REMOVE(&driver->lent, request, lent);
     driver->references--;
@@ -149,7 +149,7 @@ static void call(struct skv__driver *driver, struct skv__request *request)
     pthread_mutex_lock(&driver->lock);
 
     request->is_in_call = false;
-    request->is_awaited &= status == SKV_OK;
+    request->is_deferred &= status == SKV_OK;
     note_result(driver, request, status, skv__message_or_status(status));
     take_back_if_over(driver, request);
 }
@@ -259,7 +259,7 @@ void skv_request_defer(skv_request *given)
         return;
     struct skv__request *request = SKV__CONTAINER(given, struct skv__request, given);
     pthread_mutex_lock(&request->driver->lock);
-    request->is_awaited = true;
+    request->is_deferred = true;
     pthread_mutex_unlock(&request->driver->lock);
 }
 
@@ -270,7 +270,7 @@ void skv_request_complete(skv_request *given, skv_status status, const char *mes
     struct skv__request *request = SKV__CONTAINER(given, struct skv__request, given);
     struct skv__driver *driver = request->driver;
     pthread_mutex_lock(&driver->lock);
-    request->is_awaited = false;
+    request->is_completed = true;
     note_result(driver, request, status, message ? message : skv_status_name(status));
     take_back_if_over(driver, request);
     unlock(driver);

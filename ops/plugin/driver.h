@@ -21,7 +21,8 @@ struct skv__request {
     /* The driver's. */
     struct skv__driver *driver;
     bool is_in_call;
-    bool is_awaited; /* deferred, and not yet completed */
+    bool is_deferred; /* these two may be set in either order */
+    bool is_completed;
     bool is_reported;
     uint64_t lent_at; /* in ticks */
     struct skv__error *failure;

@@ -1,6 +1,7 @@
 /* The order of each key's operations, and handing their requests to the driver. */
 #include "ops/plugin/adapter.h"
 
+#include <limits.h>
 #include <search.h>
 
 struct lane *skv__plugin_lane_new(struct adapter *adapter, skv_key name)
@@ -75,9 +76,13 @@ static void send_request(struct passage *passage, size_t index)
     request->name = skv__action_name(passage->action);
     request->has_key = action_has_key(passage->action);
     request->event = open_event(passage, index);
+    request->given.resets_state =
+        request->given.optimizer &&
+        passage->op->rule.recipe.installation != passage->lane->installation;
     passage->under_way++;
-    /* The sequencer has weighed the priorities, and its order must stay. */
-    skv__driver_submit(adapter->driver, request, adapter->sequencer ? 0 : request->given.priority);
+    /* The sequencer has weighed the priorities, its order must stay, and other ranks wait. */
+    skv__driver_submit(adapter->driver, request,
+                       passage->is_sequenced ? INT_MAX : request->given.priority);
 }
 
 void skv__passage_send_slice(struct passage *passage, size_t slice)
@@ -86,7 +91,6 @@ void skv__passage_send_slice(struct passage *passage, size_t slice)
         passage->unsent = passage->parcel->count;
     passage->state = EXCHANGING;
     passage->is_sequenced = true;
-    passage->heard_at = skv__now();
     passage->unsent--;
     passage->lane->adapter->sequenced_requests++;
     send_request(passage, slice);
@@ -154,6 +158,15 @@ static void relay_result(struct passage *passage)
     free(unused);
 }
 
+static void note_installation(const struct passage *passage)
+{
+    if (passage->action == REMOVE)
+        passage->lane->installation = 0;
+    else if (passage->action == PUSHPULL && !passage->failure &&
+             passage->op->rule.recipe.kind == SKV__OPTIMIZER)
+        passage->lane->installation = passage->op->rule.recipe.installation;
+}
+
 void skv__plugin_lane_advance(struct lane *lane)
 {
     struct passage *passage;
@@ -164,6 +177,7 @@ void skv__plugin_lane_advance(struct lane *lane)
             skv__error_assign(&lane->mark, passage->failure);
         if (relays_result(passage->op) && !passage->failure)
             relay_result(passage);
+        note_installation(passage);
         lane->keys -= passage->action == REMOVE;
         skv__passage_conclude(passage);
     }
@@ -201,8 +215,10 @@ void skv__adapter_ended(void *context, const struct skv__request *request,
     skv__adapter_lock(adapter);
     skv__error_keep_first(&passage->failure, skv__error_retain(failure));
     passage->under_way--;
-    if (passage->is_sequenced && --adapter->sequenced_requests == 0)
+    if (passage->is_sequenced && --adapter->sequenced_requests == 0) {
+        adapter->sequenced_at = skv__now();
         pthread_cond_signal(&adapter->batch_ended);
+    }
     skv__plugin_lane_advance(passage->lane);
     skv__adapter_unlock(adapter);
 }

@@ -95,7 +95,6 @@ static bool make_requests(struct passage *passage)
             .priority = op->spec.priority,
             .discards_output = op->spec.output_count == 0 && !relays_result(op),
             .optimizer = has_optimizer ? &parcel->optimizer : NULL,
-            .installation = op->rule.recipe.installation,
         };
     }
     return true;

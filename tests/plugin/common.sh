@@ -6,6 +6,8 @@ source "${top_srcdir:?run this through make check}/tests/programs/common.sh"
 
 [[ -f $top_builddir/.libs/libstarkv.so ]] || skip "this build has no shared library"
 
+# `make check` has built all that this needs, so it only reads the build tree, and several tests may
+# do it at once.
 install_starkv() {
     local stage=$scratch/stage file
     MAKEFLAGS='' make --silent -C "$top_builddir" install DESTDIR="$stage" >stdout 2>stderr ||

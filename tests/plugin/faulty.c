@@ -28,7 +28,7 @@ static skv_status forget_push(void *state, skv_request *request)
 static skv_status keep_momentum(void *state, skv_request *request)
 {
     skv_request copy = *request;
-    copy.installation = 0;
+    copy.resets_state = 0;
     return good.pushpull(state, &copy);
 }
 

@@ -10,8 +10,6 @@ enum {
 
 struct record {
     char name[MOST_NAME_BYTES]; /* empty if the record is free */
-    uint64_t installation;
-    bool is_loaded; /* and not updated since */
     size_t bytes;
     char *arrays; /* the value, and then its momentum */
 };
@@ -67,10 +65,8 @@ static skv_status update(struct record *record, const skv_request *request)
     const float *gradient = request->input;
     float *value = (float *)(void *)record->arrays + request->offset;
     float *momentum = value + request->elements;
-    if (record->installation != request->installation && !record->is_loaded)
-        memset(record->arrays + record->bytes, 0, record->bytes);
-    record->is_loaded = false;
-    record->installation = request->installation;
+    if (request->resets_state)
+        memset(momentum, 0, (size_t)request->count * sizeof *momentum);
     for (int64_t i = 0; i < request->count; i++) {
         momentum[i] = (float)(sgd->momentum * momentum[i] + sgd->gradient_scale * gradient[i] +
                               sgd->weight_decay * value[i]);
@@ -130,10 +126,7 @@ static skv_status save(void *state, skv_request *request)
 
 static skv_status load(void *state, skv_request *request)
 {
-    skv_status status = use_file(state, request->path, false);
-    for (int i = 0; status == SKV_OK && i < MOST_KEYS; i++)
-        ((struct record *)state)[i].is_loaded = ((struct record *)state)[i].bytes > 0;
-    return status;
+    return use_file(state, request->path, false);
 }
 
 skv_backend keeper_table(void)

@@ -312,6 +312,49 @@ static void a_failed_key_is_not_saved_and_a_load_mends_it(skv_runtime *runtime)
     fclose(file);
 }
 
+static void an_optimizer_that_is_installed_after_a_load_starts_afresh(skv_runtime *runtime)
+{
+    skv_store *store = open_keeper(runtime);
+    skv_optimizer sgd = skv_sgd(1);
+    sgd.momentum = 0.5;
+    OK(skv_store_set_optimizer(store, &sgd));
+    OK(skv_init(store, key, VECTOR(runtime, 10), NULL));
+    OK(skv_push(store, key, VECTOR(runtime, 2), 0));
+    OK(skv_save(store, in_folder("saved"), NULL));
+
+    OK(skv_store_set_optimizer(store, &sgd));
+    OK(skv_load(store, in_folder("saved"), NULL));
+    OK(skv_push(store, key, VECTOR(runtime, 2), 0));
+    PULLS(runtime, store, key, 5);
+
+    OK(skv_load(store, in_folder("saved"), NULL));
+    OK(skv_store_set_optimizer(store, &sgd));
+    OK(skv_push(store, key, VECTOR(runtime, 2), 0));
+    PULLS(runtime, store, key, 6);
+}
+
+static void a_list_hides_no_pull_from_a_store_that_keeps_nothing(skv_runtime *runtime)
+{
+    skv_store *store = open_store(runtime, "teststore", 0);
+    const skv_key other = skv_key_str("other");
+    skv_tensor *value = VECTOR(runtime, 1);
+    OK(skv_init(store, other, VECTOR(runtime, 2), NULL));
+    const skv_entry outs[] = {{key, VECTOR(runtime, 0)}, {other, value}};
+    REFUSED(skv_pushpull_many(store, &(skv_entry){key, value}, 1, outs, 2, 0), "keeps no values");
+    HOLDS(value, 1);
+}
+
+static void an_output_of_two_keys_gets_the_last_sum(skv_runtime *runtime)
+{
+    skv_store *store = open_store(runtime, "teststore", 0);
+    const skv_key other = skv_key_str("other");
+    skv_tensor *out = VECTOR(runtime, 0);
+    const skv_entry values[] = {{key, VECTOR(runtime, 1)}, {other, VECTOR(runtime, 2)}};
+    const skv_entry outs[] = {{key, out}, {other, out}};
+    OK(skv_pushpull_many(store, values, 2, outs, 2, 0));
+    HOLDS(out, 2);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -326,6 +369,9 @@ int main(int argc, char **argv)
         RUNTIME_TEST(a_graph_trains_with_a_back_ends_optimizer, ALONE),
         RUNTIME_TEST(one_keys_output_may_be_anothers_value, ALONE),
         RUNTIME_TEST(a_failed_key_is_not_saved_and_a_load_mends_it, ALONE),
+        RUNTIME_TEST(an_optimizer_that_is_installed_after_a_load_starts_afresh, ALONE),
+        RUNTIME_TEST(a_list_hides_no_pull_from_a_store_that_keeps_nothing, ALONE),
+        RUNTIME_TEST(an_output_of_two_keys_gets_the_last_sum, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

@@ -37,6 +37,13 @@ static skv_status serve(void *state, skv_request *request)
         return skv_fail(SKV_ERR_SYSTEM, "the link is down");
     if (is_named(request, "waits"))
         return skv_wait_all(state);
+    if (is_named(request, "slow"))
+        sleep_seconds(0.012);
+    if (is_named(request, "hasty")) {
+        answer(request);
+        skv_request_complete(request, SKV_OK, NULL);
+        skv_request_defer(request);
+    }
     if (is_named(request, "deferred"))
         skv_request_defer(request);
     if (is_named(request, "deferred") || is_named(request, "blocks"))
@@ -145,6 +152,26 @@ static void the_most_urgent_request_comes_first(void)
     OK(skv_runtime_destroy(runtime));
 }
 
+static void an_ordered_back_end_gets_the_most_urgent_pull_first(skv_runtime *runtime)
+{
+    const skv_backend table = {sizeof table, .flags = SKV_BACKEND_ORDERED, .broadcast = serve,
+                               serve, serve};
+    OK(skv_backend_register("scripted", &table));
+    skv_store *store = open_store(runtime, "scripted", 0);
+    for (int key = 1; key <= 3; key++)
+        OK(skv_init(store, skv_key_int(key), VECTOR(runtime, 1), NULL));
+    OK(skv_store_wait(store));
+    seen.count = 0;
+    OK(skv_init(store, skv_key_str("blocks"), VECTOR(runtime, 1), NULL));
+    held_request();
+    for (int key = 1; key <= 3; key++)
+        OK(skv_pull(store, skv_key_int(key), VECTOR(runtime, 0), key));
+    seen.may_return = true;
+    OK(skv_store_wait(store));
+    for (int i = 1; i <= 3; i++)
+        EQUAL(seen.keys[i], 4 - i);
+}
+
 static void an_ordered_back_end_gets_one_order_on_all_ranks(skv_runtime *runtime)
 {
     skv_store *store = open_with(runtime, SKV_BACKEND_ORDERED);
@@ -173,8 +200,23 @@ static void the_mean_and_clipping_apply_to_the_sum(skv_runtime *runtime)
     use_gradient_options(store, true, 2);
     HOLDS(sum_of(store, "float32", VECTOR(runtime, 1, -7, 3)), 1, -2, 2);
     HOLDS(sum_of(store, "float16", VECTOR_OF(runtime, SKV_FLOAT16, 1, 40000)), 1, 2);
+    skv_tensor *value = VECTOR(runtime, 8);
+    OK(skv_broadcast(store, skv_key_str("copied"), value, NULL, 0, 0));
+    HOLDS(value, job_rank() == 0 ? 8 * job_size() : 0); /* as answer() gave it */
     use_gradient_options(store, true, 0);
     HOLDS(sum_of(store, "float16", VECTOR_OF(runtime, SKV_FLOAT16, 1, 40000)), 1, 40000);
+}
+
+static void a_rank_with_no_gradient_joins_a_sum_in_place(skv_runtime *runtime)
+{
+    skv_store *store = open_with(runtime, SKV_BACKEND_ORDERED);
+    const skv_key key = skv_key_int(1);
+    skv_tensor *value = VECTOR(runtime, 1);
+    OK(skv_init(store, key, value, NULL));
+    OK(skv_pushpull(store, key, is_last_rank() ? SKV_NO_GRADIENT : value, NULL, 0));
+    OK(skv_store_wait(store));
+    EQUAL(seen.count, 2);
+    HOLDS(value, is_last_rank() ? 1 : 2);
 }
 
 static void a_graph_gets_the_sum_of_the_step_before(skv_runtime *runtime)
@@ -256,6 +298,17 @@ static void a_store_starts_on_all_ranks_or_none(skv_runtime *runtime)
     HOLDS(sum_of(open_store(runtime, "custom", 0), "key", VECTOR(runtime, 1)), 2);
 }
 
+/* Only one of them would divide its input for the mean. */
+static void ranks_with_different_tables_make_no_store(skv_runtime *runtime)
+{
+    const skv_backend table = {sizeof table, .flags = SKV_BACKEND_ORDERED, .broadcast = serve,
+                               serve, is_last_rank() ? serve : NULL};
+    OK(skv_backend_register("uneven", &table));
+    skv_store *store;
+    FAILS(SKV_ERR_MISMATCH, skv_store_create(runtime, "uneven", NULL, &store));
+    ERROR_MENTIONS("rank 1 creates the custom store (flags 0x2, with pull)");
+}
+
 static void a_rank_that_has_gone_is_named(skv_runtime *runtime)
 {
     skv_store *store = open_with(runtime, SKV_BACKEND_ORDERED);
@@ -296,6 +349,29 @@ static void a_request_that_never_ends_times_out(void)
     sleep_seconds(0.05);
 }
 
+/* As when the thread that was handed the request is quicker than the function. */
+static void a_request_may_be_completed_before_it_is_deferred(void)
+{
+    skv_runtime *runtime = start_impatient_runtime();
+    HOLDS(sum_of(open_with(runtime, 0), "hasty", VECTOR(runtime, 3)), 3);
+    OK(skv_runtime_destroy(runtime));
+}
+
+static void a_key_does_not_time_out_behind_others_that_advance(void)
+{
+    enum {
+        SLICES = 4 * 64 /* four batches, which together outlast the time-out */
+    };
+    skv_runtime *runtime = start_impatient_runtime();
+    register_as(runtime, "scripted", SKV_BACKEND_ORDERED);
+    skv_store *store = open_store(runtime, "scripted", sizeof(float));
+    sum_of(store, "slow", new_filled(runtime, SLICES, 1));
+    while (seen.count == 0)
+        sleep_seconds(0.001);
+    HOLDS(sum_of(store, "last", VECTOR(runtime, 1)), 2);
+    OK(skv_runtime_destroy(runtime));
+}
+
 static void a_key_that_a_rank_skips_times_out_with_its_name(void)
 {
     skv_runtime *runtime = start_impatient_runtime();
@@ -313,15 +389,20 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         RUNTIME_TEST(a_deferred_request_holds_back_only_what_depends_on_it, ALONE),
         TEST(the_most_urgent_request_comes_first, ALONE),
+        RUNTIME_TEST(an_ordered_back_end_gets_the_most_urgent_pull_first, ALONE),
         RUNTIME_TEST(an_ordered_back_end_gets_one_order_on_all_ranks, RANKS(3)),
         RUNTIME_TEST(the_mean_and_clipping_apply_to_the_sum, RANKS(2)),
+        RUNTIME_TEST(a_rank_with_no_gradient_joins_a_sum_in_place, RANKS(2)),
         RUNTIME_TEST(a_graph_gets_the_sum_of_the_step_before, ALONE | RANKS(2)),
         RUNTIME_TEST(a_trace_has_the_operation_and_its_request, ALONE),
         RUNTIME_TEST(a_failed_request_fails_its_operation_alone, ALONE),
         RUNTIME_TEST(a_failed_input_or_a_mismatch_fails_all_ranks_before_any_request, RANKS(3)),
         RUNTIME_TEST(a_store_starts_on_all_ranks_or_none, RANKS(2)),
+        RUNTIME_TEST(ranks_with_different_tables_make_no_store, RANKS(2)),
         RUNTIME_TEST(a_rank_that_has_gone_is_named, RANKS(3)),
         TEST(a_request_that_never_ends_times_out, ALONE),
+        TEST(a_request_may_be_completed_before_it_is_deferred, ALONE),
+        TEST(a_key_does_not_time_out_behind_others_that_advance, RANKS(2)),
         TEST(a_key_that_a_rank_skips_times_out_with_its_name, RANKS(2) | ABANDONS_MPI),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
