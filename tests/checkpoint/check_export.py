@@ -1,6 +1,7 @@
 """check_export.py CHECKPOINT ALL SOME
 
-Reads two exports of sample.c with the safetensors package, and compares them with its checkpoint."""
+Reads two exports of sample.c with the safetensors package, and compares them with its checkpoint.
+"""
 
 import sys
 from pathlib import Path

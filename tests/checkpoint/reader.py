@@ -24,7 +24,8 @@ def size_of(dtype):
 
 def decode(dtype, data):
     if dtype == "bfloat16":
-        return decode("float32", b"".join(b"\0\0" + data[i : i + 2] for i in range(0, len(data), 2)))
+        widened = b"".join(b"\0\0" + data[i : i + 2] for i in range(0, len(data), 2))
+        return decode("float32", widened)
     return [number for (number,) in struct.iter_unpack("<" + CODES[dtype], data)]
 
 

@@ -85,7 +85,8 @@ def main(path, ranks, steps, payload):
     def of(category):
         return [event for event in work.values() if event["cat"] == category]
 
-    assert len([step for step in of("step") if step["args"]["kind"] == "mark"]) == ranks * (steps - 1)
+    marks = [step for step in of("step") if step["args"]["kind"] == "mark"]
+    assert len(marks) == ranks * (steps - 1)
     pushes = [send["args"] for send in of("send") if send["args"]["kind"] in ("push", "hold")]
     assert sum(push["bytes"] for push in pushes) == payload
 

@@ -32,7 +32,8 @@ class BrowserTest(unittest.TestCase):
                      "host-resolver-rules=MAP * ~NOTFOUND"):
             options.add_argument(f"--{flag}")
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-        cls.driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
+        service = Service(shutil.which("chromedriver"))
+        cls.driver = webdriver.Chrome(service=service, options=options)
         cls.addClassCleanup(cls.driver.quit)
         cls.url = pathlib.Path("page.html").resolve().as_uri()
 
@@ -98,7 +99,8 @@ class BrowserTest(unittest.TestCase):
 
     def on_canvas(self, x, y):
         left, top = self.drawn(
-            "(({ x, y }) => [x, y])(document.querySelector('.rows canvas').getBoundingClientRect())")
+            "(({ x, y }) => [x, y])(document.querySelector('.rows canvas').getBoundingClientRect())"
+        )
         return {"x": left + x, "y": top + y}
 
     def mouse(self, kind, x, y, **details):

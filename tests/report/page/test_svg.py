@@ -25,8 +25,8 @@ def blocks(paint):
 class SvgTest(unittest.TestCase):
     def test_two_traces_share_a_scale(self):
         report(ring(), ring("priority", start=1e6))
-        self.assertLessEqual({"fifo", "priority", f"{2 * MESSAGE / STEP:.0%} shorter", "f3", "fc10"},
-                             set(texts()))
+        expected = {"fifo", "priority", f"{2 * MESSAGE / STEP:.0%} shorter", "f3", "fc10"}
+        self.assertLessEqual(expected, set(texts()))
         self.assertTrue(any("90.5 ms waiting for communication" in text for text in texts()))
         self.assertTrue(any(text.startswith("Priorities are not in use") for text in texts()))
         fifo, _, priority, _ = blocks("compute")
