@@ -125,8 +125,12 @@ starpu_data_handle_t skv__buffer_register(void *data, size_t bytes)
     const struct skv__block *block = bytes > 0 ? skv__block_at(data) : NULL;
     struct buffer buffer = {address_for_starpu(block, data), bytes, NULL};
     starpu_data_handle_t handle;
+    /* StarPU grows its table of interfaces here, with no lock, after each of its starts. */
+    static pthread_mutex_t registering = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&registering);
     starpu_data_register(&handle, block ? (int)block->device->memory_node : STARPU_MAIN_RAM,
                          &buffer, &buffer_ops);
+    pthread_mutex_unlock(&registering);
     /* The caller's StarPU may have another default. */
     starpu_data_set_sequential_consistency_flag(handle, 1);
     return handle;

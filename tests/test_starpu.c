@@ -3,6 +3,9 @@
 
 #include <starkv/starpu.h>
 
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 static void double_elements(void *buffers[], void *argument)
@@ -118,6 +121,35 @@ static void our_starpu_ends_with_the_runtime(void)
     CHECK(!starpu_is_initialized());
 }
 
+static atomic_bool registers_slowly;
+static atomic_int registrations;
+
+/* Takes the place of StarPU's, which crashes now and then if two threads are in it. */
+void starpu_data_register(starpu_data_handle_t *handleptr, int home_node, void *data_interface,
+                          struct starpu_data_interface_ops *ops)
+{
+    EQUAL(atomic_fetch_add(&registrations, 1), 0);
+    if (registers_slowly)
+        sleep_seconds(0.05);
+    (__extension__(__typeof__(&starpu_data_register))
+         dlsym(RTLD_NEXT, __func__))(handleptr, home_node, data_interface, ops);
+    atomic_fetch_sub(&registrations, 1);
+}
+
+static void *create_a_tensor(void *runtime)
+{
+    return new_filled(runtime, 1, 0);
+}
+
+static void threads_register_tensors_in_turn(skv_runtime *runtime)
+{
+    pthread_t other;
+    registers_slowly = true;
+    CHECK(pthread_create(&other, NULL, create_a_tensor, runtime) == 0);
+    create_a_tensor(runtime);
+    CHECK(pthread_join(other, NULL) == 0);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test tests[] = {
@@ -126,6 +158,7 @@ int main(int argc, char **argv)
         TEST(a_running_starpu_is_adopted, ALONE | RANKS(2)),
         TEST(the_caller_may_start_starpu_with_our_policy, ALONE),
         TEST(our_starpu_ends_with_the_runtime, ALONE),
+        RUNTIME_TEST(threads_register_tensors_in_turn, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }
