@@ -8,6 +8,8 @@ libcore_la_SOURCES += \
 	ops/calls.c \
 	ops/capability.c \
 	ops/capability.h \
+	ops/checkpoint/access.c \
+	ops/checkpoint/access.h \
 	ops/checkpoint/bytes.c \
 	ops/checkpoint/bytes.h \
 	ops/checkpoint/calls.c \

@@ -1,5 +1,7 @@
 #include "ops/checkpoint/draft.h"
 
+#include "ops/checkpoint/access.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -67,12 +69,13 @@ void skv__draft_open(struct skv__draft *draft, struct skv__party *party, const c
         return;
     }
     remove_leftover(partial);
-    mode_t mode = replaces ? old.st_mode & 0777 : 0666;
-    int descriptor = open(partial, OPEN_FLAGS | O_CREAT | O_EXCL, mode | S_IWUSR);
+    int descriptor = open(partial, OPEN_FLAGS | O_CREAT | O_EXCL, replaces ? 0600 : 0666);
     if (descriptor >= 0 && claim(descriptor, partial)) {
-        *draft = (struct skv__draft){party, path, partial, descriptor, 0};
-        if (replaces)
-            fchmod(descriptor, mode | S_IWUSR); /* past the umask, where modes exist */
+        *draft = (struct skv__draft){party, path, partial, descriptor, .replaces = replaces};
+        if (replaces) {
+            draft->mode = skv__access_inherit(descriptor, path, &old);
+            fchmod(descriptor, draft->mode | S_IWUSR); /* a rival opens it to see the lock */
+        }
         return;
     }
     if (descriptor < 0 && errno != EEXIST)
@@ -153,6 +156,8 @@ void skv__draft_close(struct skv__draft *draft)
     if (!draft->partial)
         return;
     const struct skv__party *party = draft->party;
+    if (draft->replaces)
+        fchmod(draft->descriptor, draft->mode); /* not every file system has modes */
     flush(draft);
     if (!party->failure)
         check_close(draft);

@@ -8,12 +8,16 @@
 
 #include "ops/checkpoint/party.h"
 
+#include <sys/types.h>
+
 struct skv__draft {
     struct skv__party *party;
     const char *path;
     char *partial; /* null unless the draft is open */
     int descriptor;
     size_t unflushed_bytes;
+    bool replaces;
+    mode_t mode; /* for it to end with, if it replaces a file */
 };
 
 void skv__draft_open(struct skv__draft *draft, struct skv__party *party, const char *path);

@@ -164,7 +164,7 @@ static void read_preamble(struct skv__reader *reader)
 void skv__reader_open(struct skv__reader *reader, struct skv__party *party, const char *path)
 {
     *reader = (struct skv__reader){.party = party, .path = path};
-    struct stat info;
+    struct stat info = {0};
     /* Opening a pipe would wait for its writer. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (descriptor >= 0 && fstat(descriptor, &info) == 0)

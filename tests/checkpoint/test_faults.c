@@ -3,12 +3,16 @@
 #include "training.h"
 
 #include <errno.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define TARGET PATH("disk/model")
@@ -228,20 +232,94 @@ static void save_rival(void)
     ERROR_MENTIONS("another call is writing");
 }
 
-static void a_second_writer_is_refused_and_the_mode_is_kept(skv_runtime *runtime)
+static void a_second_writer_is_refused(skv_runtime *runtime)
 {
-    struct stat info;
     make_disk();
     skv_store *store = small_store(runtime);
     struct blob whole = written_by(save, store);
     rival = open_store(runtime, "local", 0);
     write_file(TARGET, previous);
-    CHECK(chmod(TARGET, 0660) == 0);
     plant_fault((struct fault){disk, 3, .before = save_rival});
     OK(save(store));
     CHECK(lift_fault() && file_holds(TARGET, whole));
-    CHECK(stat(TARGET, &info) == 0 && (info.st_mode & 0777) == 0660);
     free(whole.data);
+}
+
+/* Numbers that need no account. */
+enum {
+    OTHER_USER = 54321,
+    OTHER_GROUP = 54322
+};
+
+static void check_access(mode_t mode, uid_t owner, gid_t group)
+{
+    struct stat info;
+    CHECK(stat(TARGET, &info) == 0);
+    EQUAL(info.st_mode & 0777, mode);
+    EQUAL(info.st_uid, owner);
+    EQUAL(info.st_gid, group);
+}
+
+static void the_mode_and_the_owners_are_kept(skv_runtime *runtime)
+{
+    static const mode_t modes[] = {0660, 0600, 0444, 0400};
+    make_disk();
+    skv_store *store = small_store(runtime);
+    umask(027);
+    OK(save(store));
+    struct stat old;
+    CHECK(stat(TARGET, &old) == 0);
+    EQUAL(old.st_mode & 0777, 0640);
+    bool is_given_away = chown(TARGET, OTHER_USER, OTHER_GROUP) == 0; /* only by root */
+    CHECK(stat(TARGET, &old) == 0);
+    for (size_t i = 0; i < COUNT(modes); i++) {
+        CHECK(chmod(TARGET, modes[i]) == 0);
+        OK((i % 2 ? export : save)(store));
+        check_access(modes[i], old.st_uid, old.st_gid);
+    }
+    if (!is_given_away)
+        return;
+
+    /* Its owner is not in its group, and so cannot keep that. */
+    CHECK(chmod(TARGET, 0664) == 0 && chmod(disk, 0777) == 0 && chdir(disk) == 0);
+    setfsuid(OTHER_USER);
+    skv_status status = skv_save(store, "model", NULL);
+    setfsuid(geteuid());
+    OK(status);
+    check_access(0644, OTHER_USER, getegid());
+}
+
+#define ACCESS_LIST "system.posix_acl_access"
+
+static void the_access_list_is_kept(skv_runtime *runtime)
+{
+    /* Its mode reads 0640, though the file's group has no access. */
+    static const struct {
+        struct posix_acl_xattr_header header;
+        struct posix_acl_xattr_entry entries[5];
+    } list = {{POSIX_ACL_XATTR_VERSION},
+              {{ACL_USER_OBJ, ACL_READ | ACL_WRITE, UINT32_MAX},
+               {ACL_USER, ACL_READ, OTHER_USER},
+               {ACL_GROUP_OBJ, 0, UINT32_MAX},
+               {ACL_MASK, ACL_READ, UINT32_MAX},
+               {ACL_OTHER, 0, UINT32_MAX}}};
+    char found[sizeof list];
+    make_disk();
+    skv_store *store = small_store(runtime);
+    write_file(TARGET, previous);
+    if (setxattr(TARGET, ACCESS_LIST, &list, sizeof list, 0) != 0) {
+        printf("no access lists here: %s\n", strerror(errno));
+        return;
+    }
+    OK(save(store));
+    EQUAL(getxattr(TARGET, ACCESS_LIST, found, sizeof found), sizeof list);
+    CHECK(are_same((struct blob){found, sizeof found}, (struct blob){(char *)&list, sizeof list}));
+
+    /* Nor does a file without one get its folder's. */
+    CHECK(removexattr(TARGET, ACCESS_LIST) == 0);
+    CHECK(setxattr(disk, "system.posix_acl_default", &list, sizeof list, 0) == 0);
+    OK(save(store));
+    CHECK(getxattr(TARGET, ACCESS_LIST, found, sizeof found) < 0 && errno == ENODATA);
 }
 
 int main(int argc, char **argv)
@@ -252,7 +330,9 @@ int main(int argc, char **argv)
         RUNTIME_TEST(every_limit_on_the_size_leaves_the_previous_file, ALONE),
         TEST(a_kill_at_every_call_leaves_a_whole_file, ALONE),
         TEST(a_rank_lost_in_a_save_leaves_the_previous_file, RANKS(2) | ABANDONS_MPI),
-        RUNTIME_TEST(a_second_writer_is_refused_and_the_mode_is_kept, ALONE),
+        RUNTIME_TEST(a_second_writer_is_refused, ALONE),
+        RUNTIME_TEST(the_mode_and_the_owners_are_kept, ALONE),
+        RUNTIME_TEST(the_access_list_is_kept, ALONE),
     };
     return run_tests(argc, argv, tests, COUNT(tests));
 }

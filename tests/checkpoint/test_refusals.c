@@ -156,6 +156,26 @@ static void rearranged_and_newer_files_are_refused(skv_runtime *runtime)
     end_scene(scene);
 }
 
+/* Only a key may leave a group of settings out. A store's bare ones are three of 24 bytes each. */
+static void a_file_without_the_stores_settings_is_refused(skv_runtime *runtime)
+{
+    static const char *const kinds[] = {"replace", "sum", "none"};
+    skv_store *store = open_store(runtime, spanning_type(), 0);
+    OK(skv_init(store, weight, VECTOR(runtime, 1), NULL));
+    OK(skv_save(store, PATH("sound"), NULL));
+    struct blob sound = read_file(PATH("sound"));
+    OK(skv_overwrite(store, weight, VECTOR(runtime, 2), 0));
+    for (size_t i = 0; i < COUNT(kinds); i++) {
+        struct blob file = copy_of(sound);
+        char *group = file.data + PREAMBLE_BYTES + HEAD_BYTES + 8 + 24 * i;
+        CHECK(strcmp(group + 8, kinds[i]) == 0);
+        memset(group, 0, 24);
+        check_refused(store, resealed(file), SKV_ERR_INVALID, "a field is missing");
+    }
+    PULLS(runtime, store, weight, 2);
+    free(sound.data);
+}
+
 static void what_is_no_checkpoint_is_named(skv_runtime *runtime)
 {
     skv_store *store = open_store(runtime, spanning_type(), 0);
@@ -362,6 +382,7 @@ int main(int argc, char **argv)
     static const struct test tests[] = {
         RUNTIME_TEST(truncated_and_corrupt_files_are_refused, ALONE | RANKS(2)),
         RUNTIME_TEST(rearranged_and_newer_files_are_refused, RANKS(2)),
+        RUNTIME_TEST(a_file_without_the_stores_settings_is_refused, ALONE | RANKS(2)),
         RUNTIME_TEST(what_is_no_checkpoint_is_named, ALONE | RANKS(2)),
         RUNTIME_TEST(a_checkpoint_of_another_model_is_refused, ALONE | RANKS(2)),
         RUNTIME_TEST(a_load_that_fails_late_leaves_the_names_free, RANKS(3)),

@@ -1,6 +1,8 @@
 /* Training goes on from a checkpoint as if it had not stopped. */
 #include "training.h"
 
+#include "tests/random.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -73,6 +75,65 @@ static void any_store_loads_what_any_other_saved(skv_runtime *runtime)
             OK(skv_store_destroy(second.store));
         }
         meet_other_ranks();
+        free(expected.data);
+    }
+}
+
+/* A step, or a change that takes effect only at the next one. */
+static void do_something(struct training training, struct random random, int step)
+{
+    static const char *const names[] = {"adam", "adamw", "rmsprop", "huge table", "half table"};
+    skv_store *store = training.store;
+    skv_key key = skv_key_str(RANDOM_ITEM(&random, names));
+    skv_optimizer optimizer = one_in(&random, 2) ? skv_adam(0.01) : skv_rmsprop(0.01);
+    optimizer.flags = one_in(&random, 3) ? SKV_OPTIMIZER_NO_MASTER_WEIGHTS : 0;
+    skv_compression codes = skv_compression_of(SKV_COMPRESS_2BIT, 0.7);
+    switch (random_below(&random, 10)) {
+    case 0:
+        use_optimizer(store, optimizer);
+        break;
+    case 1:
+        OK(skv_key_set_optimizer(store, key, &optimizer));
+        break;
+    case 2:
+        OK(skv_key_set_optimizer(store, key, NULL));
+        break;
+    case 3:
+        OK(skv_store_set_compression(store, one_in(&random, 2) ? &codes : NULL));
+        break;
+    case 4:
+        OK(skv_overwrite(store, skv_key_str("adamw"),
+                         new_zeros(training.runtime, SKV_FLOAT16, SHAPE(6)), 0));
+        break;
+    case 5:
+        OK(skv_overwrite(store, skv_key_str("half table"),
+                         new_sparse(training.runtime, SKV_BFLOAT16, SHAPE(16, 2)), 0));
+        break;
+    default:
+        train(training, step, step + 1);
+    }
+}
+
+static void a_restart_between_any_two_calls_changes_nothing(skv_runtime *runtime)
+{
+    struct random random = {(uint64_t)number_from_environment("STARKV_TEST_SEED", 0)};
+    struct training unbroken = {runtime, open_store(runtime, "dist_sync", 0), EVERY_RANK};
+    struct training broken = {runtime, open_store(runtime, "dist_sync", 0), EVERY_RANK};
+    start_training(unbroken, 2);
+    start_training(broken, 2);
+    for (int step = 2; step < 40; step++) {
+        set_context("call %d", step);
+        struct random choice = {random_bits(&random)};
+        do_something(unbroken, choice, step);
+        do_something(broken, choice, step);
+        OK(skv_save(broken.store, PATH("saved"), NULL));
+        if (one_in(&random, 2)) {
+            OK(skv_store_destroy(broken.store));
+            broken.store = open_store(runtime, "dist_sync", 8 << random_below(&random, 4));
+        }
+        OK(skv_load(broken.store, PATH("saved"), NULL));
+        struct blob expected = weights_of(unbroken);
+        HAS_WEIGHTS(broken, expected);
         free(expected.data);
     }
 }
@@ -244,6 +305,7 @@ static void a_load_repairs_a_failed_key(skv_runtime *runtime, skv_store *store)
 
 SUITE(STORE_TEST(three_steps_and_three_more_equal_six, ALONE | RANKS(3)),
       RUNTIME_TEST(any_store_loads_what_any_other_saved, ALONE | RANKS(2)),
+      RUNTIME_TEST(a_restart_between_any_two_calls_changes_nothing, RANKS(2)),
       STORE_TEST(momentum_survives_a_restart, ALONE | RANKS(2)),
       STORE_TEST(saves_and_loads_keep_program_order, ALONE | RANKS(2)),
       STORE_TEST(weights_only_keeps_the_stores_own_state, ALONE | RANKS(2)),
