@@ -440,7 +440,7 @@ static bool generate_set_schedule(struct generator *generator, struct operation 
 /* ---- Programs ---- */
 
 static const struct recipe {
-    int weight;
+    int64_t weight;
     bool (*generate)(struct generator *generator, struct operation *operation); /* or null */
     bool needs_all_ranks;
 } recipes[] = {

@@ -4,7 +4,6 @@
 
 #include "runtime/device/memory.h"
 
-
 /* Fails the work, and gives false, unless `why` is null. */
 bool skv__work_check(const struct skv__device *device, const char *action, const char *why);
 void skv__work_lacks_memory(const struct skv__device *device, size_t bytes);
