@@ -41,6 +41,23 @@ skv_status skv_store_wait(skv_store *store)
     return status == SKV_OK ? skv__error_report(skv__store_drain(__func__, store)) : status;
 }
 
+skv_status skv_store_wait_for(skv_store *store, double seconds, bool *ready)
+{
+    if (!store)
+        return SKV__NULL_ARGUMENT(__func__, "store");
+    skv_runtime *runtime = store->runtime;
+    struct skv__time_limit limit;
+    skv_status status = skv__time_limit_start(__func__, runtime, store, seconds, ready, &limit);
+    if (status == SKV_OK)
+        status = skv__check_may_wait(__func__);
+    if (status != SKV_OK)
+        return status;
+    struct skv__event *event = skv__drain_event(__func__, runtime, "store", store->label);
+    *ready = skv__time_limit_end(&limit, skv__time_limit_backdate(&limit, event),
+                                 skv__counter_wait_within(&limit, &store->pending));
+    return *ready ? skv__error_report(skv__take_failure(runtime, store)) : SKV_OK;
+}
+
 /* This and leave go on after a failure of their own, because the other ranks expect them. */
 skv_status skv_barrier(skv_store *store)
 {

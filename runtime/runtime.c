@@ -123,6 +123,14 @@ skv_status skv_runtime_destroy(skv_runtime *runtime)
     return skv__error_report(failure);
 }
 
+void skv_runtime_abort(skv_runtime *runtime, const char *reason)
+{
+    if (runtime && runtime->transport)
+        skv__transport_fail(runtime->transport,
+                            skv__error_new(SKV_ERR_COMMUNICATION, "rank %d aborted the job%s%s",
+                                           runtime->rank, reason ? ": " : "", reason ? reason : ""));
+}
+
 skv_status skv_runtime_set_schedule(skv_runtime *runtime, skv_schedule schedule)
 {
     if (!runtime)

@@ -138,6 +138,14 @@ skv_status skv__check_tensor_wait(const char *call, const skv_tensor *tensor)
                    : skv__check_may_wait(call);
 }
 
+/* Of a tensor that is idle, and no longer in the runtime's list. */
+static void unregister(skv_tensor *tensor)
+{
+    starpu_data_unregister(tensor->handle);
+    disclaim_memory(tensor);
+    free_tensor(tensor);
+}
+
 skv_status skv_tensor_destroy(skv_tensor *tensor)
 {
     if (!tensor)
@@ -158,9 +166,36 @@ skv_status skv_tensor_destroy(skv_tensor *tensor)
         return SKV__FAIL(SKV_ERR_STATE, "%s: the tensor is %s", __func__, obstacle);
 
     skv__tensor_drain(tensor);
-    starpu_data_unregister(tensor->handle);
-    disclaim_memory(tensor);
-    free_tensor(tensor);
+    unregister(tensor);
+    return SKV_OK;
+}
+
+skv_status skv_tensor_try_destroy(skv_tensor *tensor, skv_tensor_fate *fate)
+{
+    if (!fate)
+        return SKV__NULL_ARGUMENT(__func__, "fate");
+    skv_status status = skv__check_tensor_wait(__func__, tensor);
+    if (status != SKV_OK)
+        return status;
+
+    /* In this order, because a commit turns a promise into work. */
+    skv_runtime *runtime = tensor->runtime;
+    pthread_mutex_lock(&runtime->submit_lock);
+    bool is_reserved = tensor->promised > 0 || tensor->graphs > 0;
+    pthread_mutex_unlock(&runtime->submit_lock);
+    if (is_reserved)
+        *fate = SKV_TENSOR_RESERVED;
+    else if (!skv__tensor_is_idle(tensor))
+        *fate = SKV_TENSOR_BUSY;
+    else
+        *fate = tensor->failure ? SKV_TENSOR_MARKED : SKV_TENSOR_DESTROYED;
+    if (*fate != SKV_TENSOR_DESTROYED)
+        return SKV_OK;
+
+    pthread_mutex_lock(&runtime->submit_lock);
+    LIST_REMOVE(tensor, link);
+    pthread_mutex_unlock(&runtime->submit_lock);
+    unregister(tensor);
     return SKV_OK;
 }
 

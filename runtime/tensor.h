@@ -37,7 +37,8 @@ struct skv_tensor {
     /* A higher layer's note of what the queued work leaves in it. Queuing a writer makes it 0. */
     atomic_uint_fast64_t stamp;
 
-    /* skv_test_read() keeps at most one hold pending. */
+    /* skv_test_read() keeps at most one hold pending. The counter also has those of waits that ran
+     * out of time. */
     struct skv__hold probe;
     struct skv__counter probing;
 
@@ -103,5 +104,8 @@ void skv__tensors_call_home(skv_runtime *runtime);
 
 /* Waits for all earlier work on the tensor, and leaves its mark alone. */
 void skv__tensor_drain(skv_tensor *tensor);
+
+/* Whether there is nothing for that to wait for. */
+bool skv__tensor_is_idle(skv_tensor *tensor);
 
 #endif

@@ -9,6 +9,9 @@ struct tensor_wait {
     bool removes_mark;
     struct skv__error *failure;
     struct skv__event *event;
+    /* Set by the grant, or by a caller that runs out of time. If the caller is first, the grant
+     * only frees the wait, which meanwhile counts as a probe. */
+    atomic_bool is_decided;
 };
 
 static void wait_granted(struct skv__hold *hold)
@@ -16,6 +19,12 @@ static void wait_granted(struct skv__hold *hold)
     struct tensor_wait *wait = hold->context;
     skv_tensor *tensor = hold->use.tensor;
     skv_runtime *runtime = tensor->runtime;
+    if (atomic_exchange(&wait->is_decided, true)) {
+        skv__hold_release(hold);
+        free(wait);
+        skv__counter_done(runtime, &tensor->probing);
+        return;
+    }
     wait->failure = skv__error_retain(tensor->failure);
     if (wait->removes_mark)
         skv__error_assign(&tensor->failure, NULL);
@@ -133,6 +142,19 @@ static bool is_writable(skv_tensor *tensor)
     return true;
 }
 
+static bool is_ready(skv_tensor *tensor, skv_access access)
+{
+    return access == SKV_READ ? is_readable(tensor) : is_writable(tensor);
+}
+
+bool skv__tensor_is_idle(skv_tensor *tensor)
+{
+    if (tensor->probing.value > 0 || !is_writable(tensor))
+        return false;
+    skv__counter_wait(NULL, tensor->runtime, &tensor->probing, 0);
+    return true;
+}
+
 static skv_status test(const char *call, skv_tensor *tensor, skv_access access, bool *ready)
 {
     if (!ready)
@@ -141,7 +163,7 @@ static skv_status test(const char *call, skv_tensor *tensor, skv_access access, 
     skv_status status = skv__check_tensor_wait(call, tensor);
     if (status != SKV_OK)
         return status;
-    *ready = access == SKV_READ ? is_readable(tensor) : is_writable(tensor);
+    *ready = is_ready(tensor, access);
     if (*ready)
         return skv__tensor_wait(call, tensor, access);
     skv__unpark_holds(tensor->runtime);
@@ -156,4 +178,75 @@ skv_status skv_test_read(skv_tensor *tensor, bool *ready)
 skv_status skv_test_write(skv_tensor *tensor, bool *ready)
 {
     return test(__func__, tensor, SKV_READ_WRITE, ready);
+}
+
+/* Requests the hold and waits for it. False if it is left in the queue, which then owns `wait`. */
+static bool pass_within(struct skv__time_limit *limit, struct tensor_wait *wait)
+{
+    skv_tensor *tensor = wait->hold.use.tensor;
+    skv__hold_request(&wait->hold);
+    skv__counter_wait_within(limit, &wait->waiting);
+    if (!limit->has_run_out)
+        return true;
+    skv__counter_add(&tensor->probing);
+    if (!atomic_exchange(&wait->is_decided, true))
+        return false;
+    skv__counter_done(tensor->runtime, &tensor->probing);
+    skv__counter_wait(NULL, tensor->runtime, &wait->waiting, 0);
+    limit->has_run_out = false;
+    return true;
+}
+
+static skv_status wait_within(const char *call, skv_tensor *tensor, skv_access access,
+                              double seconds, bool *ready)
+{
+    struct skv__time_limit limit;
+    skv_status status = skv__check_tensor_wait(call, tensor);
+    if (status == SKV_OK)
+        status = skv__time_limit_start(call, tensor->runtime, tensor, seconds, ready, &limit);
+    if (status != SKV_OK)
+        return status;
+    skv_runtime *runtime = tensor->runtime;
+    struct tensor_wait *wait = malloc(sizeof *wait);
+    if (!wait)
+        return SKV__NO_MEMORY(call);
+    struct skv__event *event =
+        skv__time_limit_backdate(&limit, skv__wait_event(call, runtime, skv__most_needs(1)));
+    *wait = (struct tensor_wait){
+        .hold = {.use = {tensor, access}, .granted = wait_granted, .context = wait},
+        .waiting = {.value = 1},
+        .removes_mark = access == SKV_READ_WRITE,
+        .event = event,
+    };
+    skv__history_consult(event, wait->hold.use);
+
+    uint64_t last_operation = 0;
+    if (runtime->schedule == SKV_SCHEDULE_SERIAL && (limit.is_resumed || !is_ready(tensor, access)))
+        last_operation = skv__counter_wait_within(&limit, &runtime->operations);
+    bool ends_with_operations = last_operation && is_ready(tensor, access);
+    /* Ours could not pass a hold that an earlier call has left, and need not pile up behind it. */
+    skv__counter_wait_within(&limit, &tensor->probing);
+    struct skv__error *failure = NULL;
+    if (limit.has_run_out || pass_within(&limit, wait)) {
+        failure = wait->failure;
+        free(wait);
+    }
+
+    uint64_t ended_by = last_operation;
+    if (event) {
+        event->ready = event->start;
+        ended_by = ends_with_operations ? last_operation : event->after;
+    }
+    *ready = skv__time_limit_end(&limit, event, ended_by);
+    return skv__report_failure(runtime, failure);
+}
+
+skv_status skv_wait_read_for(skv_tensor *tensor, double seconds, bool *ready)
+{
+    return wait_within(__func__, tensor, SKV_READ, seconds, ready);
+}
+
+skv_status skv_wait_write_for(skv_tensor *tensor, double seconds, bool *ready)
+{
+    return wait_within(__func__, tensor, SKV_READ_WRITE, seconds, ready);
 }

@@ -11,6 +11,12 @@
 /* A wait returns one failure. The others are kept in case waits on tensors report that one. */
 #define FAILURES_PER_ORIGIN 16
 
+/* Keeps an infinite limit within a timespec. */
+#define LONGEST_NAP 3600.0
+
+/* The thread's last wait, if it ran out of time. */
+static _Thread_local struct skv__time_limit unfinished;
+
 void skv__counters_done(skv_runtime *runtime, struct skv__counter *const *counters, size_t count)
 {
     bool awaited = false;
@@ -30,6 +36,7 @@ void skv__counters_done(skv_runtime *runtime, struct skv__counter *const *counte
 
 void skv__wait_begin(skv_runtime *runtime)
 {
+    unfinished.subject = NULL;
     atomic_fetch_add(&runtime->waiters, 1);
     skv__unpark_holds(runtime);
     if (runtime->transport)
@@ -61,8 +68,22 @@ void skv__wait_event_close(struct skv__event *event, uint64_t ended_by)
     skv__event_close(event);
 }
 
-uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__counter *counter,
-                           size_t at_most)
+/* Needs `lock`. False once the limit has run out; null is none. */
+static bool await_change(skv_runtime *runtime, struct skv__time_limit *limit)
+{
+    if (!limit) {
+        pthread_cond_wait(&runtime->changed, &runtime->lock);
+        return true;
+    }
+    double left = limit->deadline - skv__now();
+    limit->has_run_out = left <= 0;
+    if (!limit->has_run_out)
+        skv__nap(&runtime->changed, &runtime->lock, SKV__MIN(left, LONGEST_NAP));
+    return !limit->has_run_out;
+}
+
+static uint64_t wait_for_fall(const char *call, skv_runtime *runtime, struct skv__counter *counter,
+                              size_t at_most, struct skv__time_limit *limit)
 {
     bool blocks = counter->value > at_most;
     struct skv__event *event = blocks && call ? skv__wait_event(call, runtime, 0) : NULL;
@@ -71,15 +92,70 @@ uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__c
     /* Locks even if the count is down, because the thread that lowered it may still be here. */
     pthread_mutex_lock(&runtime->lock);
     counter->watchers++;
-    while (blocks && counter->value > at_most)
-        pthread_cond_wait(&runtime->changed, &runtime->lock);
+    while (blocks && counter->value > at_most && await_change(runtime, limit))
+        continue;
     counter->watchers--;
-    uint64_t cause = blocks ? counter->cause : 0;
+    uint64_t cause = blocks || (limit && limit->is_resumed) ? counter->cause : 0;
     pthread_mutex_unlock(&runtime->lock);
     if (blocks)
         skv__wait_end(runtime);
     skv__wait_event_close(event, cause);
     return cause;
+}
+
+uint64_t skv__counter_wait(const char *call, skv_runtime *runtime, struct skv__counter *counter,
+                           size_t at_most)
+{
+    return wait_for_fall(call, runtime, counter, at_most, NULL);
+}
+
+skv_status skv__time_limit_start(const char *call, skv_runtime *runtime, const void *subject,
+                                 double seconds, bool *ready, struct skv__time_limit *limit)
+{
+    if (!ready)
+        return SKV__NULL_ARGUMENT(call, "ready");
+    *ready = false;
+    if (!(seconds >= 0))
+        return SKV__FAIL(SKV_ERR_INVALID, "%s: seconds is %g; it must be 0 or more", call, seconds);
+    double now = skv__now();
+    uint64_t trace = skv__current_trace(&runtime->recorder);
+    bool resumes = unfinished.subject == subject && unfinished.trace == trace &&
+                   now - unfinished.deadline < unfinished.seconds;
+    *limit = (struct skv__time_limit){.runtime = runtime,
+                                      .subject = subject,
+                                      .seconds = seconds,
+                                      .deadline = now + seconds,
+                                      .since = resumes ? unfinished.since : now,
+                                      .trace = trace,
+                                      .is_resumed = resumes};
+    unfinished.subject = NULL;
+    return SKV_OK;
+}
+
+uint64_t skv__counter_wait_within(struct skv__time_limit *limit, struct skv__counter *counter)
+{
+    return limit->has_run_out ? 0 : wait_for_fall(NULL, limit->runtime, counter, 0, limit);
+}
+
+struct skv__event *skv__time_limit_backdate(const struct skv__time_limit *limit,
+                                            struct skv__event *event)
+{
+    if (event && limit->is_resumed)
+        event->submitted = event->ready = event->start = limit->since;
+    return event;
+}
+
+bool skv__time_limit_end(const struct skv__time_limit *limit, struct skv__event *event,
+                         uint64_t ended_by)
+{
+    if (!limit->has_run_out) {
+        skv__wait_event_close(event, ended_by);
+        return true;
+    }
+    unfinished = *limit;
+    unfinished.deadline = skv__now(); /* the thread may have woken late */
+    skv__event_discard(event);
+    return false;
 }
 
 void skv__runtime_drain(const char *call, skv_runtime *runtime)
@@ -188,4 +264,25 @@ skv_status skv_wait_all(skv_runtime *runtime)
         skv__counter_wait(NULL, runtime, &runtime->pending, 0);
     }
     return skv__error_report(skv__take_failure(runtime, runtime));
+}
+
+skv_status skv_wait_all_for(skv_runtime *runtime, double seconds, bool *ready)
+{
+    if (!runtime)
+        return SKV__NULL_ARGUMENT(__func__, "runtime");
+    struct skv__time_limit limit;
+    skv_status status = skv__time_limit_start(__func__, runtime, runtime, seconds, ready, &limit);
+    if (status == SKV_OK)
+        status = skv__check_may_wait(__func__);
+    if (status != SKV_OK)
+        return status;
+    struct skv__event *event =
+        skv__time_limit_backdate(&limit, skv__drain_event(__func__, runtime, "all", NULL));
+    uint64_t ended_by = skv__counter_wait_within(&limit, &runtime->pending);
+    if (!limit.has_run_out && skv__device_count() > 0) {
+        skv__tensors_call_home(runtime);
+        skv__counter_wait_within(&limit, &runtime->pending);
+    }
+    *ready = skv__time_limit_end(&limit, event, ended_by);
+    return *ready ? skv__error_report(skv__take_failure(runtime, runtime)) : SKV_OK;
 }

@@ -54,6 +54,33 @@ struct skv__event *skv__drain_event(const char *call, skv_runtime *runtime, cons
 /* Closes either, with the event that ended the wait, or 0. */
 void skv__wait_event_close(struct skv__event *event, uint64_t ended_by);
 
+/* The time limit of one public call, which may make several waits. */
+struct skv__time_limit {
+    skv_runtime *runtime;
+    const void *subject; /* what is waited for */
+    double seconds;
+    double deadline;
+    double since;   /* when the first of the calls that this one resumes began */
+    uint64_t trace; /* that was being recorded then */
+    bool is_resumed;
+    bool has_run_out;
+};
+
+/* Checks the caller's `seconds` and `ready`, and makes the latter false. */
+skv_status skv__time_limit_start(const char *call, skv_runtime *runtime, const void *subject,
+                                 double seconds, bool *ready, struct skv__time_limit *limit);
+
+/* As skv__counter_wait() for 0, unless the limit runs out or has already. */
+uint64_t skv__counter_wait_within(struct skv__time_limit *limit, struct skv__counter *counter);
+
+/* Gives back the call's event, which now begins with the calls that it resumes. */
+struct skv__event *skv__time_limit_backdate(const struct skv__time_limit *limit,
+                                            struct skv__event *event);
+
+/* Whether the wait has ended. If so the event is closed, and if not it is dropped. */
+bool skv__time_limit_end(const struct skv__time_limit *limit, struct skv__event *event,
+                         uint64_t ended_by);
+
 /* Waits for all tasks and operations. */
 void skv__runtime_drain(const char *call, skv_runtime *runtime);
 

@@ -28,6 +28,7 @@ interface_tests = \
 	tests/test_tasks \
 	tests/test_tensors \
 	tests/test_threads \
+	tests/test_time_limits \
 	tests/test_updates
 if HAVE_MPI
 interface_tests += tests/test_mpi
@@ -70,6 +71,7 @@ tests_libsuite_la_SOURCES = tests/suite_main.c
 tests_libsuite_la_LIBADD = tests/libharness.la
 
 tests_test_accumulate_SOURCES = tests/test_accumulate.c tests/trace/recorded.c
+tests_test_time_limits_SOURCES = tests/test_time_limits.c tests/trace/recorded.c
 
 tests_test_property_SOURCES = \
 	tests/generator.h \
@@ -122,4 +124,5 @@ tests_test_starpu_LDADD = tests/libharness.la $(STARPU_LIBS)
 tests_test_tasks_LDADD = tests/libharness.la
 tests_test_tensors_LDADD = tests/libharness.la
 tests_test_threads_LDADD = tests/libsuite.la
+tests_test_time_limits_LDADD = tests/libharness.la $(YAJL_LIBS)
 tests_test_updates_LDADD = tests/libsuite.la

@@ -57,6 +57,15 @@ SKV_API skv_status skv_runtime_destroy(skv_runtime *runtime);
  * reported yet, and counts the later ones as reported. */
 SKV_API skv_status skv_wait_all(skv_runtime *runtime);
 
+/* The same with a time limit, as skv_wait_read_for(). */
+SKV_API skv_status skv_wait_all_for(skv_runtime *runtime, double seconds, bool *ready);
+
+/* For a rank that cannot go on: ends communication on all ranks, as a time-out would. What waits
+ * for another rank, now or later, fails with SKV_ERR_COMMUNICATION and `reason`, which may be null.
+ * Destroy the runtime next, which then waits for no other rank. It does not block, may be called on
+ * any thread, and does nothing in a job of one rank or for a null runtime. */
+SKV_API void skv_runtime_abort(skv_runtime *runtime, const char *reason);
+
 /* Applies to work submitted from now on. */
 SKV_API skv_status skv_runtime_set_schedule(skv_runtime *runtime, skv_schedule schedule);
 

@@ -82,6 +82,9 @@ SKV_API int skv_store_size(const skv_store *store);
  * has reported yet, and counts the later ones as reported. */
 SKV_API skv_status skv_store_wait(skv_store *store);
 
+/* The same with a time limit, as skv_wait_read_for(). */
+SKV_API skv_status skv_store_wait_for(skv_store *store, double seconds, bool *ready);
+
 /* As skv_store_wait(), and then waits until every rank has got that far. */
 SKV_API skv_status skv_barrier(skv_store *store);
 

@@ -20,6 +20,17 @@ SKV_API skv_status skv_tensor_wrap(skv_runtime *runtime, void *data, skv_dtype d
  * step that is still open, and for a tensor of a graph. Null is allowed. */
 SKV_API skv_status skv_tensor_destroy(skv_tensor *tensor);
 
+typedef enum skv_tensor_fate {
+    SKV_TENSOR_DESTROYED = 1,
+    SKV_TENSOR_RESERVED = 2, /* for an open step, as its output, or for a graph */
+    SKV_TENSOR_BUSY = 3,     /* with work that has not ended */
+    SKV_TENSOR_MARKED = 4    /* idle, but with a failure that a wait on it would return */
+} skv_tensor_fate;
+
+/* For a garbage collector: destroys the tensor if that needs no wait and loses no mark. Otherwise
+ * `*fate` is the first of the reasons above, and nothing has changed. Refused inside a task. */
+SKV_API skv_status skv_tensor_try_destroy(skv_tensor *tensor, skv_tensor_fate *fate);
+
 /* These give null or 0 for a null tensor. The elements are those of the whole shape, also for a
  * row-sparse tensor. */
 SKV_API void *skv_tensor_data(const skv_tensor *tensor);
@@ -41,5 +52,14 @@ SKV_API skv_status skv_wait_write(skv_tensor *tensor);
 /* Set `*ready` to whether the wait would return at once. If so they act as that wait. */
 SKV_API skv_status skv_test_read(skv_tensor *tensor, bool *ready);
 SKV_API skv_status skv_test_write(skv_tensor *tensor, bool *ready);
+
+/* The two waits with a time limit, for a caller that has signals or events to attend to. If it runs
+ * out, `*ready` is false and the result is SKV_OK. A mark then stays, and later work on the tensor
+ * still comes after what the wait was for.
+ *
+ * A thread resumes a wait by repeating the call within another `seconds`. A trace shows such a run
+ * of calls as one wait, and nothing of one that ran out and was not resumed. */
+SKV_API skv_status skv_wait_read_for(skv_tensor *tensor, double seconds, bool *ready);
+SKV_API skv_status skv_wait_write_for(skv_tensor *tensor, double seconds, bool *ready);
 
 #endif

@@ -9,6 +9,25 @@ static void add_need(struct skv__event *event, uint64_t id)
         event->needs[event->need_count++] = id;
 }
 
+/* Needs the recorder's lock. */
+static void add_needs(struct skv__event *event, skv_use use)
+{
+    const struct skv__history *history = &use.tensor->history;
+    add_need(event, history->writer);
+    if (use.access & SKV_WRITE)
+        for (size_t i = 0; i < SKV__MIN(history->reader_count, SKV__REMEMBERED_READERS); i++)
+            add_need(event, history->readers[i]);
+}
+
+void skv__history_consult(struct skv__event *event, skv_use use)
+{
+    if (!event)
+        return;
+    pthread_mutex_lock(&event->recorder->lock);
+    add_needs(event, use);
+    pthread_mutex_unlock(&event->recorder->lock);
+}
+
 void skv__history_queue(struct skv__event *event, skv_use use)
 {
     if (!event)
@@ -17,10 +36,8 @@ void skv__history_queue(struct skv__event *event, skv_use use)
     /* Nothing is ordered after a wait: the caller submits it later. */
     uint64_t user = event->label.category == SKV__WAIT_EVENT ? 0 : event->id;
     pthread_mutex_lock(&event->recorder->lock);
-    add_need(event, history->writer);
+    add_needs(event, use);
     if (use.access & SKV_WRITE) {
-        for (size_t i = 0; i < SKV__MIN(history->reader_count, SKV__REMEMBERED_READERS); i++)
-            add_need(event, history->readers[i]);
         history->writer = user;
         history->reader_count = 0;
     } else if (user) {

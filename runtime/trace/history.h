@@ -35,6 +35,9 @@ static inline size_t skv__most_needs(size_t tensors)
 /* At submission: fills the event's needs. */
 void skv__history_queue(struct skv__event *event, skv_use use);
 
+/* The same for a wait that may be given up, which leaves the history as it is. */
+void skv__history_consult(struct skv__event *event, skv_use use);
+
 /* Once the tensor is the event's: moves its `ready` and `after` on to the tensor's release, if that
  * came later. */
 void skv__history_granted(struct skv__event *event, skv_use use);
