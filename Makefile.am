@@ -72,6 +72,7 @@ include tools/local.mk
 include tools/report/local.mk
 include tools/report/page/local.mk
 include examples/local.mk
+include python/local.mk
 include tests/local.mk
 include tests/checkpoint/local.mk
 include tests/device/local.mk
