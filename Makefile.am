@@ -29,6 +29,7 @@ pkginclude_HEADERS = \
 	include/starkv/runtime.h \
 	include/starkv/sparse.h \
 	include/starkv/starpu.h \
+	include/starkv/state.h \
 	include/starkv/store.h \
 	include/starkv/task.h \
 	include/starkv/tensor.h \

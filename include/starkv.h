@@ -31,6 +31,7 @@
 #include <starkv/optimizer.h>
 #include <starkv/runtime.h>
 #include <starkv/sparse.h>
+#include <starkv/state.h>
 #include <starkv/store.h>
 #include <starkv/task.h>
 #include <starkv/tensor.h>

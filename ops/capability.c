@@ -19,6 +19,7 @@ static const struct {
     [SKV__CAN_CHECKPOINT] = {"checkpoint", "a checkpoint"},
     [SKV__CAN_MEET] = {"barrier", "a barrier"},
     [SKV__CAN_LEAVE] = {"leave", "leaving"},
+    [SKV__CAN_REACH_STATE] = {"state", "access to an optimizer's state"},
 };
 
 static const char *lack_of_built_in(const struct skv__store_type *type,
@@ -49,6 +50,8 @@ static const char *lack_of_plugin(const skv_store *store, enum skv__capability c
         return table->barrier || store->type->distributed || store->size == 1
                    ? NULL
                    : "has ranks of its own, and no barrier for them";
+    case SKV__CAN_REACH_STATE:
+        return "is a custom one, and keeps any state to itself";
     default:
         return "is a custom one";
     }

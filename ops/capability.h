@@ -18,6 +18,7 @@ enum skv__capability {
     SKV__CAN_CHECKPOINT,
     SKV__CAN_MEET,
     SKV__CAN_LEAVE,
+    SKV__CAN_REACH_STATE,
     SKV__CAPABILITIES
 };
 

@@ -51,6 +51,7 @@ libcore_la_SOURCES += \
 	ops/op.h \
 	ops/optimizer.c \
 	ops/optimizer.h \
+	ops/part.h \
 	ops/plan.c \
 	ops/plan.h \
 	ops/plugin/adapter.c \
@@ -93,6 +94,7 @@ libcore_la_SOURCES += \
 	ops/sharded/moves.c \
 	ops/sharded/moves.h \
 	ops/sharded/owner.c \
+	ops/sharded/parts.c \
 	ops/sharded/payload.c \
 	ops/sharded/payload.h \
 	ops/sharded/placement.c \
@@ -112,6 +114,7 @@ libcore_la_SOURCES += \
 	ops/sharded/wire.h \
 	ops/slicing.c \
 	ops/slicing.h \
+	ops/state.c \
 	ops/step.c \
 	ops/step.h \
 	ops/store.c \

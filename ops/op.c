@@ -158,9 +158,10 @@ struct skv__op *skv__op_new(skv_store *store, const struct skv__op_spec *spec)
     op->spec.outputs =
         copy_list(op->spec.inputs + spec->input_count, spec->outputs, spec->output_count);
     op->spec.priority = skv__scheduled_priority(store->runtime, spec->priority);
-    if (spec->kind == SKV__PUSH || spec->kind == SKV__APPLY)
+    if (skv__carries_rule(spec->kind, spec->part))
         op->rule = skv__rule_for(store, spec->key);
-    op->compression = skv__treatment_for(store, spec->key).compression;
+    if (spec->part == SKV__VALUE_PART)
+        op->compression = skv__treatment_for(store, spec->key).compression;
     plan_holds(op, uses);
     return op;
 }
@@ -175,7 +176,8 @@ static void stamp_outputs(const struct skv__op_spec *spec)
 {
     if (skv__is_change(spec->kind) && spec->kind != SKV__HOLD)
         skv__key_outdate(spec->key);
-    for (size_t i = 0; !spec->by_id && i < spec->output_count; i++)
+    bool get_the_value = !spec->by_id && spec->part == SKV__VALUE_PART;
+    for (size_t i = 0; get_the_value && i < spec->output_count; i++)
         spec->outputs[i]->stamp = spec->key->stamp;
 }
 

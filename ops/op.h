@@ -3,7 +3,7 @@
 #ifndef SKV_OPS_OP_H
 #define SKV_OPS_OP_H
 
-#include "ops/key.h"
+#include "ops/part.h"
 #include "runtime/deferred.h"
 #include "runtime/hold.h"
 
@@ -34,6 +34,11 @@ static inline bool skv__is_push(enum skv__op_kind kind)
     return kind == SKV__PUSH || kind == SKV__HOLD;
 }
 
+static inline bool skv__carries_rule(enum skv__op_kind kind, enum skv__part part)
+{
+    return kind == SKV__PUSH || kind == SKV__APPLY || skv__is_optimizers_part(part);
+}
+
 struct skv__norm;
 
 struct skv__op_spec {
@@ -42,6 +47,7 @@ struct skv__op_spec {
     struct skv__key *key;
     int priority;
     int root;
+    enum skv__part part; /* of a PULL or a SET; any but the value has one dense tensor at most */
     skv_tensor **inputs;
     size_t input_count;
     skv_tensor **outputs; /* all different; each may be an input too */
@@ -61,7 +67,7 @@ struct skv__op {
     /* Constant, for the back end to read. */
     struct skv__op_spec spec;
     skv_store *store;
-    struct skv__rule rule; /* of a PUSH or an APPLY */
+    struct skv__rule rule; /* if skv__carries_rule() */
     skv_compression compression;
     bool blocks_writers; /* some input is not an output, so an early release helps */
     void *backend_state; /* zeros, of the size that the back end asked for */

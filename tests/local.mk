@@ -25,6 +25,7 @@ interface_tests = \
 	tests/test_sparse_costs \
 	tests/test_sparse_errors \
 	tests/test_starpu \
+	tests/test_state \
 	tests/test_tasks \
 	tests/test_tensors \
 	tests/test_threads \
@@ -72,6 +73,8 @@ tests_libsuite_la_LIBADD = tests/libharness.la
 
 tests_test_accumulate_SOURCES = tests/test_accumulate.c tests/trace/recorded.c
 tests_test_time_limits_SOURCES = tests/test_time_limits.c tests/trace/recorded.c
+
+tests_test_state_SOURCES = tests/test_state.c tests/model_optimizer.c
 
 tests_test_property_SOURCES = \
 	tests/generator.h \
@@ -121,6 +124,7 @@ tests_test_sparse_LDADD = tests/libsuite.la
 tests_test_sparse_costs_LDADD = tests/libsuite.la
 tests_test_sparse_errors_LDADD = tests/libsuite.la
 tests_test_starpu_LDADD = tests/libharness.la $(STARPU_LIBS)
+tests_test_state_LDADD = tests/libsuite.la
 tests_test_tasks_LDADD = tests/libharness.la
 tests_test_tensors_LDADD = tests/libharness.la
 tests_test_threads_LDADD = tests/libsuite.la

@@ -196,6 +196,29 @@ static void a_step_adds_rounds_and_updates_once(skv_runtime *runtime, skv_store 
     HOLDS(weight, 8 - 0.5 * (3 * job_size() + 4));
 }
 
+static void an_open_step_allows_overwrites_and_new_keys(skv_runtime *runtime, skv_store *store)
+{
+    const skv_optimizer slow = skv_sgd(0.25);
+    skv_tensor *weight = VECTOR(runtime, 0);
+    skv_tensor *norm = VECTOR(runtime, 0);
+    set_sgd(store, 1, 0.5);
+    OK(skv_init(store, a, VECTOR(runtime, 8), NULL));
+    push_total(runtime, store, a, 2);
+
+    OK(skv_step_begin(store));
+    OK(skv_pushpull(store, a, job_rank() == 0 ? VECTOR(runtime, 3) : SKV_NO_GRADIENT, weight, 0));
+    OK(skv_overwrite(store, a, VECTOR(runtime, 100 + job_rank()), 0));
+    OK(skv_init(store, b, VECTOR(runtime, 10), NULL));
+    OK(skv_key_set_optimizer(store, b, &slow));
+    push_total(runtime, store, b, 4);
+    PULLS(runtime, store, a, 100);
+    PULLS(runtime, store, b, 10);
+    OK(skv_step_commit(store, &(skv_commit_options){sizeof(skv_commit_options), .norm = norm}));
+    HOLDS(weight, 100 - (0.5 * 2 + 3));
+    PULLS(runtime, store, b, 9);
+    HOLDS(norm, 5);
+}
+
 static void a_skipped_step_changes_nothing(skv_runtime *runtime, skv_store *store)
 {
     skv_commit_options skip = {.size = sizeof skip, .skip = 1};
@@ -274,6 +297,7 @@ SUITE(STORE_TEST(two_stores_are_independent, ALONE | RANKS(2)),
       STORE_TEST(an_updater_sees_each_slice_once, ALONE | RANKS(3)),
       TEST(chained_pushes_all_count, ALONE | RANKS(2) | UNBOUND | NOT_ON_DEVICES),
       STORE_TEST(a_step_adds_rounds_and_updates_once, ALONE | RANKS(2)),
+      STORE_TEST(an_open_step_allows_overwrites_and_new_keys, ALONE | RANKS(2)),
       STORE_TEST(a_skipped_step_changes_nothing, ALONE),
       STORE_TEST(an_open_step_protects_what_it_needs, ALONE),
       STORE_TEST(destroying_a_store_drops_its_open_step, ALONE | RANKS(2)),

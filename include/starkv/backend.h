@@ -143,6 +143,7 @@ SKV_API skv_status starkv_plugin_init(void);
  *   sum          with no rule, a round gives the sum of all ranks' values
  *   pull         it keeps values, so it takes a push or a pull alone
  *   optimizer    at least one kind
+ *   state        the calls of state.h
  *   updater, steps, sparse, compression, clipping (by value), checkpoint, barrier, leave */
 SKV_API skv_status skv_store_is_capable(const skv_store *store, const char *capability,
                                         bool *is_capable);

@@ -49,6 +49,22 @@ void skv__contents_drop_state(struct contents *contents)
     contents->updates = 0;
 }
 
+bool skv__contents_serve(const struct contents *contents, const struct skv__recipe *recipe)
+{
+    /* An asynchronous push may still have the rule before, whose state can mean something else. */
+    return recipe->installation <= contents->installation &&
+           (recipe->kind != SKV__OPTIMIZER || recipe->optimizer.kind == contents->state_kind);
+}
+
+void skv__contents_adopt(struct contents *contents, const struct skv__recipe *recipe)
+{
+    if (skv__contents_serve(contents, recipe))
+        return;
+    skv__contents_drop_state(contents);
+    contents->installation = SKV__MAX(contents->installation, recipe->installation);
+    contents->state_kind = recipe->optimizer.kind;
+}
+
 static void drop_rows(struct contents *contents)
 {
     skv__free_on(contents->device, contents->value);

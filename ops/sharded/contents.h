@@ -65,6 +65,11 @@ bool skv__contents_add(struct contents *contents, const int64_t *ids, int64_t co
                        int64_t *slots);
 bool skv__contents_ensure_state(struct contents *contents, int array);
 
+/* Whether an update by the recipe would go on from the optimizer's state. A new rule drops the old
+ * one's only with the second call, which comes before its first change to the state. */
+bool skv__contents_serve(const struct contents *contents, const struct skv__recipe *recipe);
+void skv__contents_adopt(struct contents *contents, const struct skv__recipe *recipe);
+
 void skv__contents_drop_state(struct contents *contents); /* the optimizer's */
 void skv__contents_drop_remainder(struct contents *contents);
 

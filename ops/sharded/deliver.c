@@ -3,7 +3,7 @@
 
 void skv__deliver_slice(const struct skv__op *op, int64_t slice, struct skv__source value)
 {
-    struct skv__region region = skv__region_of(&op->spec.key->slicing, slice);
+    struct skv__region region = region_for(op, slice);
     for (size_t i = 0; i < op->spec.output_count; i++)
         skv__transfer(tensor_part(op->spec.outputs[i], &region), value, (size_t)region.elements);
 }

@@ -42,7 +42,9 @@ void skv__errand_job(struct sharded_key *key, struct skv__job *job, struct erran
     label.subject.slice = errand.slice;
     if (skv__is_recording(&runtime->recorder) && label.subject.has_slice &&
         !key->front->shape.is_sparse)
-        label.bytes = (int64_t)dense_payload(key, errand.slice, key->front->shape.dtype).bytes;
+        label.bytes =
+            (int64_t)dense_payload(key, SKV__VALUE_PART, errand.slice, key->front->shape.dtype)
+                .bytes;
     skv__errand_begin(key);
     skv__job_start(
         runtime, job,

@@ -248,11 +248,23 @@ static inline struct skv__pool *pool_of(const struct sharded_key *key)
 }
 
 /* All of a dense key's slice, with no data yet. */
-static inline struct payload dense_payload(const struct sharded_key *key, int64_t slice,
-                                           skv_dtype dtype)
+static inline struct payload dense_payload(const struct sharded_key *key, enum skv__part part,
+                                           int64_t slice, skv_dtype dtype)
 {
-    struct skv__region region = skv__region_of(&key->front->slicing, slice);
+    struct skv__region region = skv__part_region(key->front, part, slice);
     return skv__payload_of(PAYLOAD_BLOCK, dtype, region.rows, region.width);
+}
+
+/* The slice's share of the operation's dense tensors. */
+static inline struct skv__region region_for(const struct skv__op *op, int64_t slice)
+{
+    return skv__part_region(op->spec.key, op->spec.part, slice);
+}
+
+/* Of what the operation reads or changes. */
+static inline skv_dtype type_for(const struct skv__op *op)
+{
+    return skv__part_type(op->spec.key, op->spec.part);
 }
 
 static inline struct skv__target tensor_part(const skv_tensor *tensor,
@@ -270,7 +282,8 @@ static inline bool is_movable(const struct sharded_key *key)
 static inline bool keeps_data(const struct skv__op *op)
 {
     const struct sharded_key *key = key_of(op);
-    return key->engine->only_device && is_movable(key) && !progress_of(op)->scatters;
+    return key->engine->only_device && is_movable(key) && !progress_of(op)->scatters &&
+           op->spec.part == SKV__VALUE_PART;
 }
 
 static inline skv_dtype kept_type(const struct sharded_key *key, enum skv__op_kind kind)
@@ -283,7 +296,7 @@ static inline skv_dtype kept_type(const struct sharded_key *key, enum skv__op_ki
  * it is a sum of half-precision values, or codes. */
 static inline skv_dtype wire_type_of(const struct skv__op *op)
 {
-    return skv__wire_type(&op->compression, op->spec.key->shape.dtype);
+    return skv__wire_type(&op->compression, type_for(op));
 }
 
 static inline bool is_narrowed(const struct skv__op *op)
@@ -446,6 +459,12 @@ bool skv__round_is_sound(const struct slice *slice); /* agreed, with no failure;
 struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule *rule,
                                      bool from_held, const struct skv__op *reader, bool *delivered);
 struct skv__error *skv__slice_out_of_memory(const struct slice *slice);
+
+/* parts.c, inside work and without the lock. The first gives any part but the value, in host
+ * memory, and false without memory. The second is for a sound round that sets an optimizer's part.
+ */
+bool skv__part_read(const struct slice *slice, const struct skv__ask *ask, struct payload *result);
+struct skv__error *skv__part_replace(struct slice *slice);
 
 /* post.c. `sent` may be null. False, with no callback, if the transport has failed. */
 bool skv__post(struct engine *engine, int rank, int priority, const struct skv__envelope *envelope,

@@ -52,9 +52,7 @@ static void give_slice(const struct skv__key *front, int64_t slice,
         .arrays[SKV__VALUE_ARRAY] = contents->value,
         .arrays[SKV__REMAINDER_ARRAY] = contents->state[REMAINDER],
     };
-    /* A new rule drops the old one's state only at its first update. */
-    if (recipe->kind == SKV__OPTIMIZER && recipe->installation <= contents->installation &&
-        recipe->optimizer.kind == contents->state_kind) {
+    if (recipe->kind == SKV__OPTIMIZER && skv__contents_serve(contents, recipe)) {
         piece.updates = contents->updates;
         for (int i = 0; i < SKV__MAX_STATE_ARRAYS; i++)
             piece.arrays[i] = contents->state[i];

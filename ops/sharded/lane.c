@@ -45,7 +45,7 @@ static void end_change(struct sharded_key *key, const struct progress *progress)
 static struct skv__error *failure_to_spread(const struct sharded_key *key, const struct skv__op *op)
 {
     bool is_current = key->leaves_at_last_change == key->engine->members[key->engine->rank].leaves;
-    bool builds_on_it = op->rule.recipe.kind != SKV__REPLACE ||
+    bool builds_on_it = (skv__is_change(op->spec.kind) && op->rule.recipe.kind != SKV__REPLACE) ||
                         (op->spec.by_id && progress_of(op)->waits_for_changes);
     return builds_on_it && is_current && !op->is_skipped ? key->last_failure : NULL;
 }
@@ -72,6 +72,7 @@ static struct skv__ask ask_of(const struct share *share)
         .wants_value = op->spec.output_count > 0,
         .priority = op->spec.priority,
         .root = op->spec.root,
+        .part = op->spec.part,
         .recipe = op->is_skipped ? (struct skv__recipe){0} : op->rule.recipe,
         .keeps_data = share->state == SHARE_KEPT,
         .compression = op->compression,
@@ -134,8 +135,8 @@ static void ask_owner(struct lane *lane, struct share *share)
                                      .ask = ask_of(share)};
     bool sends_data = has_data(share) && share->state != SHARE_KEPT;
     if (sends_data && share->state == SHARE_RAW) {
-        struct skv__region region = skv__region_of(&key->front->slicing, index);
-        envelope.payload = dense_payload(key, index, key->front->shape.dtype);
+        struct skv__region region = region_for(op, index);
+        envelope.payload = dense_payload(key, op->spec.part, index, type_for(op));
         envelope.payload.data = tensor_part(op->spec.inputs[0], &region).data;
     } else if (sends_data) {
         envelope.payload = share->staged;
@@ -178,6 +179,16 @@ static bool starts_preparing(struct lane *lane, struct share *share)
     return share->state == SHARE_STAGING;
 }
 
+/* A pull by id asks the slices that have its rows. One of the count asks the first, since every
+ * update counts on all slices, even on one that has none of its rows. */
+static bool has_nothing_to_ask(const struct lane *lane, const struct share *share)
+{
+    const struct skv__op_spec *spec = &share->op->spec;
+    if (spec->by_id)
+        return share->staged.rows == 0 || failure_of(share);
+    return spec->kind == SKV__PULL && spec->part == SKV__COUNT_PART && index_of(lane) > 0;
+}
+
 /* Whether the lane has moved on. */
 static bool start_request(struct lane *lane)
 {
@@ -206,7 +217,7 @@ static bool start_request(struct lane *lane)
     skv__error_keep_first(&share->failure, skv__error_retain(failure_to_spread(key, progress->op)));
     if (starts_preparing(lane, share))
         return false;
-    if (progress->op->spec.by_id && (share->staged.rows == 0 || failure_of(share))) {
+    if (has_nothing_to_ask(lane, share)) {
         failure = skv__error_retain(failure_of(share));
         spend_share(share);
         pass(lane, failure);

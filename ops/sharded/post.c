@@ -62,8 +62,8 @@ static bool payload_fits(const struct sharded_key *key, const struct skv__envelo
     const struct payload *payload = &envelope->payload;
     if (payload->form == PAYLOAD_NONE)
         return bytes == 0;
-    skv_dtype dtype = key->front->shape.dtype;
-    struct skv__region region = skv__region_of(&key->front->slicing, envelope->slice);
+    skv_dtype dtype = skv__part_type(key->front, envelope->ask.part);
+    struct skv__region region = skv__part_region(key->front, envelope->ask.part, envelope->slice);
     return skv__sum_type(payload->dtype) == skv__sum_type(dtype) && payload->rows <= region.rows &&
            bytes ==
                skv__payload_of(payload->form, payload->dtype, payload->rows, region.width).bytes;
@@ -71,8 +71,8 @@ static bool payload_fits(const struct sharded_key *key, const struct skv__envelo
 
 static bool is_whole_slice(const struct sharded_key *key, const struct skv__envelope *envelope)
 {
-    return !key->front->shape.is_sparse &&
-           envelope->payload.rows == skv__region_of(&key->front->slicing, envelope->slice).rows;
+    struct skv__region region = skv__part_region(key->front, envelope->ask.part, envelope->slice);
+    return !key->front->shape.is_sparse && envelope->payload.rows == region.rows;
 }
 
 static bool is_expected(const struct lane *lane, const struct skv__envelope *reply)
@@ -80,7 +80,7 @@ static bool is_expected(const struct lane *lane, const struct skv__envelope *rep
     const struct skv__op_spec *spec = &lane->current->op->spec;
     if (spec->output_count == 0 || reply->failure)
         return reply->payload.form == PAYLOAD_NONE;
-    if (reply->payload.dtype != wire_type_of(lane->current->op))
+    if (reply->ask.part != spec->part || reply->payload.dtype != wire_type_of(lane->current->op))
         return false;
     if (spec->by_id)
         return reply->payload.form == PAYLOAD_BLOCK &&
@@ -110,7 +110,7 @@ static void *place_in_output(const struct lane *lane, const struct skv__envelope
     if (progress->assembles || spec->output_count != 1 || !(progress->ready & SKV__OUTPUTS_READY) ||
         spec->outputs[0]->device || spec->outputs[0]->shape.dtype != reply->payload.dtype)
         return NULL;
-    struct skv__region region = skv__region_of(&spec->key->slicing, reply->slice);
+    struct skv__region region = region_for(progress->op, reply->slice);
     return tensor_part(spec->outputs[0], &region).data;
 }
 

@@ -155,13 +155,15 @@ void skv__sharded_enqueue(struct skv__op *op)
 }
 
 /* Needs the inputs. */
-static size_t most_reply_bytes(const struct skv__op_spec *spec)
+static size_t most_reply_bytes(const struct skv__op *op)
 {
+    const struct skv__op_spec *spec = &op->spec;
     const struct skv__shape *shape = &spec->key->shape;
     int64_t rows = skv__row_count(shape);
     if (spec->by_id)
         rows = SKV__MIN(rows, skv__ids_of(spec->inputs[0]).count);
-    return (size_t)(rows * skv__row_length(shape)) * skv_dtype_size(shape->dtype);
+    int64_t elements = spec->part == SKV__COUNT_PART ? 1 : rows * skv__row_length(shape);
+    return (size_t)elements * skv_dtype_size(type_for(op));
 }
 
 void skv__sharded_ready(struct skv__op *op, unsigned flags)
@@ -172,7 +174,7 @@ void skv__sharded_ready(struct skv__op *op, unsigned flags)
     skv__errand_begin(key);
     progress->ready |= flags;
     if (flags & SKV__INPUTS_READY)
-        progress->reply_bytes = most_reply_bytes(&op->spec);
+        progress->reply_bytes = most_reply_bytes(op);
     for (int64_t i = 0; (flags & SKV__OUTPUTS_READY) && i < key->front->slicing.count; i++)
         skv__deliver_if_due(&progress->shares[i]);
     skv__lanes_advance(key);

@@ -8,8 +8,12 @@ static skv_dtype reply_type(const struct slice *slice, const struct request *req
 
 void skv__pack_reply(const struct slice *slice, struct request *request)
 {
-    if (!skv__contents_read(&slice->contents, &request->payload, reply_type(slice, request),
-                            pool_of(slice->key), &request->reply))
+    bool allocated =
+        request->ask.part == SKV__VALUE_PART
+            ? skv__contents_read(&slice->contents, &request->payload, reply_type(slice, request),
+                                 pool_of(slice->key), &request->reply)
+            : skv__part_read(slice, &request->ask, &request->reply);
+    if (!allocated)
         skv__error_keep_first(&request->reply_failure, skv__slice_out_of_memory(slice));
 }
 
@@ -17,7 +21,8 @@ void skv__choose_how_to_reply(const struct slice *slice, struct request *request
 {
     if (!request->ask.wants_value)
         return;
-    if (reply_type(slice, request) != slice->key->front->shape.dtype) {
+    if (request->ask.part != SKV__VALUE_PART ||
+        reply_type(slice, request) != slice->key->front->shape.dtype) {
         request->packs_reply = true;
     } else if (request->op) {
         const struct progress *progress = progress_of(request->op);
@@ -56,13 +61,15 @@ static void reply_to_other_rank(struct slice *slice, struct request *request,
                                      .name = key->name,
                                      .slice = slice->index,
                                      .failure = outcome.failure,
+                                     .ask.part = request->ask.part,
                                      .rounds = slice->rounds,
                                      .squares = outcome.squares,
                                      .breaks_key = outcome.breaks_key};
     bool has_value = request->ask.wants_value && !outcome.failure;
     bool from_slice = has_value && request->reply.form == PAYLOAD_NONE;
     if (from_slice) {
-        envelope.payload = dense_payload(key, slice->index, key->front->shape.dtype);
+        envelope.payload =
+            dense_payload(key, SKV__VALUE_PART, slice->index, key->front->shape.dtype);
         envelope.payload.data = slice->contents.value;
     } else if (has_value) {
         envelope.payload = request->reply;

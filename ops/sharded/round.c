@@ -17,12 +17,21 @@ static bool compress_differently(const struct skv__ask *a, const struct skv__ask
                        a->compression.threshold != b->compression.threshold);
 }
 
+static const char *name_of_part(const struct skv__ask *ask)
+{
+    const char *name = skv__part_name(ask->part, &ask->recipe);
+    return name ? name : "the value";
+}
+
 static bool describe_difference(const struct skv__ask *a, const struct skv__ask *b, char *text_a,
                                 char *text_b, size_t room)
 {
     if (a->kind != b->kind) {
         snprintf(text_a, room, "makes a %s", skv__op_kind_name(a->kind));
         snprintf(text_b, room, "makes a %s", skv__op_kind_name(b->kind));
+    } else if (a->part != b->part) {
+        snprintf(text_a, room, "overwrites %s", name_of_part(a));
+        snprintf(text_b, room, "overwrites %s", name_of_part(b));
     } else if (a->root != b->root) {
         snprintf(text_a, room, "broadcasts from root %d", a->root);
         snprintf(text_b, room, "from root %d", b->root);
@@ -116,6 +125,8 @@ static struct skv__error *update(struct slice *slice, const struct skv__op *read
         return skv__error_retain(contents->held_failure);
     if (contents->failure && ask->recipe.kind != SKV__REPLACE)
         return skv__error_retain(contents->failure);
+    if (skv__is_optimizers_part(ask->part))
+        return skv__part_replace(slice);
     if (contents->is_damaged)
         skv__contents_drop_state(contents);
     struct skv__rule rule = rule_of_round(slice);

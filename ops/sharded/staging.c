@@ -11,7 +11,7 @@
 /* Of several values, or an accumulated one that has the sum type already. */
 static bool is_wide_sum(const struct skv__op *op)
 {
-    return op->spec.input_count > 1 || op->spec.inputs[0]->shape.dtype != op->spec.key->shape.dtype;
+    return op->spec.input_count > 1 || op->spec.inputs[0]->shape.dtype != type_for(op);
 }
 
 bool skv__must_stage(const struct lane *lane, const struct share *share)
@@ -55,7 +55,7 @@ struct skv__error *skv__job_failure(const struct skv__op *op, struct skv__error 
 
 static skv_dtype staged_type(const struct skv__op *op)
 {
-    skv_dtype dtype = op->spec.key->shape.dtype;
+    skv_dtype dtype = type_for(op);
     if (keeps_data(op))
         return kept_type(key_of(op), op->spec.kind);
     if (is_narrowed(op))
@@ -67,9 +67,9 @@ static skv_dtype staged_type(const struct skv__op *op)
 static skv_status sum_inputs(const struct skv__op *op, int64_t slice, struct payload *staged)
 {
     const struct sharded_key *key = key_of(op);
-    struct skv__region region = skv__region_of(&key->front->slicing, slice);
+    struct skv__region region = region_for(op, slice);
     size_t count = op->spec.input_count;
-    *staged = dense_payload(key, slice, staged_type(op));
+    *staged = dense_payload(key, op->spec.part, slice, staged_type(op));
     struct skv__device *place = is_encoded(op) ? key->device : NULL;
     struct skv__source *sources = skv__pool_alloc(pool_of(key), count * sizeof *sources);
     bool allocated =

@@ -249,9 +249,10 @@ static bool prepare_state(struct update *update)
     int arrays = recipe->kind == SKV__OPTIMIZER ? skv__state_arrays(&recipe->optimizer) : 0;
     for (int i = 0; i < arrays; i++)
         update->uses[i] = true;
-    update->uses[REMAINDER] = update->sum_type != contents->key->shape.dtype &&
-                              recipe->kind != SKV__REPLACE &&
-                              !(recipe->optimizer.flags & SKV_OPTIMIZER_NO_MASTER_WEIGHTS);
+    bool has_master = recipe->kind == SKV__REPLACE
+                          ? TAILQ_FIRST(&update->slice->round)->ask.part == SKV__MASTER_PART
+                          : !(recipe->optimizer.flags & SKV_OPTIMIZER_NO_MASTER_WEIGHTS);
+    update->uses[REMAINDER] = has_master && update->sum_type != contents->key->shape.dtype;
     for (int i = 0; i < STATE_ARRAYS; i++)
         if (update->uses[i] && !skv__contents_ensure_state(contents, i))
             return false;
@@ -264,14 +265,7 @@ struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule
                                      bool from_held, const struct skv__op *reader, bool *delivered)
 {
     struct contents *contents = &slice->contents;
-    const struct skv__recipe *recipe = &rule->recipe;
-    /* An asynchronous push may still have the rule before, whose state can mean something else. */
-    if (recipe->installation > contents->installation ||
-        (recipe->kind == SKV__OPTIMIZER && recipe->optimizer.kind != contents->state_kind)) {
-        skv__contents_drop_state(contents);
-        contents->installation = SKV__MAX(contents->installation, recipe->installation);
-        contents->state_kind = recipe->optimizer.kind;
-    }
+    skv__contents_adopt(contents, &rule->recipe);
     struct update update = {slice, contents, pool_of(slice->key), rule,
                             .sum_type = skv__sum_type(contents->key->shape.dtype)};
 

@@ -21,6 +21,7 @@ struct fixed_part {
     uint16_t cause_offset;
     uint16_t type;
     uint8_t kind;
+    uint8_t part;
     uint8_t keeps_data;
     uint8_t dtype;
     uint8_t form;
@@ -35,8 +36,7 @@ _Static_assert(sizeof(struct fixed_part) + sizeof(struct skv__envelope) + SKV_MA
 
 static size_t recipe_bytes(const struct fixed_part *fixed)
 {
-    bool has_one =
-        fixed->type == SKV__REQUEST && (fixed->kind == SKV__PUSH || fixed->kind == SKV__APPLY);
+    bool has_one = fixed->type == SKV__REQUEST && skv__carries_rule(fixed->kind, fixed->part);
     return has_one ? sizeof(struct skv__recipe) : 0;
 }
 
@@ -69,6 +69,7 @@ size_t skv__envelope_encode(const struct skv__envelope *envelope, void *header)
         .cause_offset = failure ? failure->cause_offset : 0,
         .type = envelope->type,
         .kind = envelope->ask.kind,
+        .part = envelope->ask.part,
         .keeps_data = envelope->ask.keeps_data,
         .dtype = envelope->payload.dtype,
         .form = envelope->payload.form,
@@ -98,7 +99,8 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
     size_t message_at = name_at + fixed.name_bytes;
     const char *start = header;
     if (bytes != message_at + fixed.message_bytes || fixed.type >= SKV__MESSAGE_TYPES ||
-        fixed.kind >= SKV__OP_KINDS || fixed.name_bytes > SKV_MAX_KEY_LENGTH + 1 ||
+        fixed.kind >= SKV__OP_KINDS || fixed.part >= SKV__PARTS ||
+        fixed.name_bytes > SKV_MAX_KEY_LENGTH + 1 ||
         (fixed.name_bytes && start[message_at - 1] != '\0') || fixed.form >= PAYLOAD_FORMS ||
         fixed.compression > SKV_COMPRESS_1BIT || fixed.rows < 0 ||
         (fixed.form && !skv_dtype_size(fixed.dtype)))
@@ -110,7 +112,7 @@ bool skv__envelope_decode(const void *header, size_t bytes, struct skv__envelope
         .slice = fixed.slice,
         .payload = {fixed.form, fixed.dtype, .rows = fixed.rows},
         .ask = {fixed.kind, fixed.wants_value, fixed.priority, .root = fixed.root,
-                .keeps_data = fixed.keeps_data,
+                .part = fixed.part, .keeps_data = fixed.keeps_data,
                 .compression = {.kind = fixed.compression, .threshold = fixed.threshold}},
         .squares = fixed.squares,
         .rounds = fixed.rounds,

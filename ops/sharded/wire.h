@@ -23,7 +23,8 @@ struct skv__ask {
     bool wants_value;
     int priority;
     int root;
-    struct skv__recipe recipe; /* of a PUSH or an APPLY */
+    enum skv__part part;
+    struct skv__recipe recipe; /* if skv__carries_rule() */
     bool keeps_data;           /* on its GPU, in place of a payload */
     skv_compression compression;
 };
@@ -40,7 +41,7 @@ struct skv__envelope {
     int64_t slice;
     struct payload payload;              /* the header has its form, type and rows */
     struct skv__error *failure;          /* may be null */
-    struct skv__ask ask;                 /* REQUEST */
+    struct skv__ask ask;                 /* REQUEST; its part also in a REPLY */
     uint64_t rounds;                     /* REPLY: how many the slice has had */
     double squares;                      /* REPLY to a HOLD */
     bool breaks_key;                     /* REPLY */

@@ -48,6 +48,7 @@ tests_device_suite_SOURCES = \
 	tests/test_sparse.c \
 	tests/test_sparse_costs.c \
 	tests/test_sparse_errors.c \
+	tests/test_state.c \
 	tests/test_threads.c \
 	tests/test_updates.c \
 	tests/trace/recorded.c

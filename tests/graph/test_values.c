@@ -160,6 +160,11 @@ static void other_changes_are_seen(skv_runtime *runtime)
     OK(skv_delete(store, key));
     OK(skv_init(store, key, VECTOR(runtime, 50), NULL));
     SEES(first, 50);
+
+    const skv_optimizer sgd = skv_sgd(1);
+    OK(skv_store_set_optimizer(store, &sgd));
+    OK(skv_pull_state(store, key, "momentum_buffer", first.value, 0));
+    SEES(first, 51);
 }
 
 static void rounds_missed_after_leaving_are_seen(skv_runtime *runtime)

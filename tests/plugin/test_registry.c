@@ -143,12 +143,12 @@ static void every_store_says_what_it_can_do(skv_runtime *runtime)
 {
     static const char *const names[] = {"sum",        "pull",    "OPTIMIZER",   "updater",
                                         "steps",      "sparse",  "compression", "clipping",
-                                        "checkpoint", "barrier", "leave"};
-    static const char *const answers[][2] = {{"local", "yyyyyyyyyyy"},
-                                             {"dist_sync", "yyyyyyyyyyy"},
-                                             {"dist_async", "-yyy-yyyyyy"},
-                                             {"teststore", "y------y-y-"},
-                                             {"keeper", "yyy-----yy-"}};
+                                        "checkpoint", "barrier", "leave",       "state"};
+    static const char *const answers[][2] = {{"local", "yyyyyyyyyyyy"},
+                                             {"dist_sync", "yyyyyyyyyyyy"},
+                                             {"dist_async", "-yyy-yyyyyyy"},
+                                             {"teststore", "y------y-y--"},
+                                             {"keeper", "yyy-----yy--"}};
     skv_store *store = open_keeper(runtime);
     for (size_t type = 0; type < COUNT(answers); type++) {
         store = open_store(runtime, answers[type][0], 0);
@@ -192,6 +192,8 @@ static void what_a_store_lacks_is_refused_at_the_call(skv_runtime *runtime)
     skv_optimizer sgd = skv_sgd(1);
     sgd.momentum = 0.5;
     OK(skv_store_set_optimizer(store, &sgd));
+    REFUSED(skv_pull_state(store, key, "momentum_buffer", dense, 0), "state to itself");
+    REFUSED(skv_overwrite_state(store, key, "momentum_buffer", dense, 0), "state to itself");
     sgd.flags = SKV_OPTIMIZER_NESTEROV;
     REFUSED(skv_store_set_hyperparameters(store, &sgd), "does not heed them");
     REFUSED(skv_key_set_optimizer(store, key, &sgd), "does not heed them");

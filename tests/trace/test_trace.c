@@ -124,6 +124,21 @@ static void the_schedule_is_that_of_most_operations(skv_runtime *runtime)
     IS_TEXT(only_event(0, "starkv_rank"), "schedule", "serial");
 }
 
+static void operations_on_state_have_their_calls_names(skv_runtime *runtime)
+{
+    const skv_optimizer adagrad = skv_adagrad(1);
+    skv_store *store = open_store(runtime, "local", 0);
+    skv_tensor *tensor = VECTOR(runtime, 1);
+    OK(skv_store_set_optimizer(store, &adagrad));
+    OK(skv_init(store, skv_key_str("w"), tensor, NULL));
+    start(runtime);
+    OK(skv_overwrite_state(store, skv_key_str("w"), "sum", tensor, 0));
+    OK(skv_pull_state(store, skv_key_str("w"), "sum", tensor, 0));
+    stop_and_load(runtime);
+    IS_TEXT(only_event(0, "skv_overwrite_state w"), "kind", "set");
+    IS_TEXT(only_event(0, "skv_pull_state w"), "kind", "pull");
+}
+
 static void a_wait_for_all_work_says_so_even_if_there_is_none(skv_runtime *runtime)
 {
     skv_store *store = open_store(runtime, "local", 0);
@@ -374,6 +389,7 @@ int main(int argc, char **argv)
         RUNTIME_TEST(tasks_say_what_they_waited_for, ALONE | SILENT),
         RUNTIME_TEST(a_stall_leads_back_to_the_slower_rank, RANKS(2)),
         RUNTIME_TEST(the_schedule_is_that_of_most_operations, ALONE),
+        RUNTIME_TEST(operations_on_state_have_their_calls_names, ALONE),
         RUNTIME_TEST(a_wait_for_all_work_says_so_even_if_there_is_none, ALONE),
         RUNTIME_TEST(an_arrival_follows_the_last_of_its_own_operations, RANKS(2)),
         RUNTIME_TEST(the_oldest_events_are_dropped_and_counted, ALONE),
