@@ -128,7 +128,8 @@ void skv_runtime_abort(skv_runtime *runtime, const char *reason)
     if (runtime && runtime->transport)
         skv__transport_fail(runtime->transport,
                             skv__error_new(SKV_ERR_COMMUNICATION, "rank %d aborted the job%s%s",
-                                           runtime->rank, reason ? ": " : "", reason ? reason : ""));
+                                           runtime->rank, reason ? ": " : "",
+                                           reason ? reason : ""));
 }
 
 skv_status skv_runtime_set_schedule(skv_runtime *runtime, skv_schedule schedule)

@@ -85,7 +85,8 @@ def flatten(name: str, key: Any, value: Any) -> tuple[list[c.Key], list[Any]]:
     elif not isinstance(value, LISTS) or len(value) != len(key):
         given = len(value) if isinstance(value, LISTS) else "no list"
         raise Error(f"{len(key)} keys need a list of as many items as {name}, which has {given}")
-    keys, arrays = [], []
+    keys: list[c.Key] = []
+    arrays: list[Any] = []
     for one_key, item in zip(key, value):
         items = item if isinstance(item, LISTS) else [item]
         if not items:
@@ -97,4 +98,4 @@ def flatten(name: str, key: Any, value: Any) -> tuple[list[c.Key], list[Any]]:
 
 def entries(keys: list[c.Key], tensors: Sequence[int]) -> tuple[Any, int]:
     """The two arguments of a list in C."""
-    return ((c.Entry * len(keys))(*zip(keys, tensors)) if keys else None), len(keys)
+    return ((c.Entry * len(keys))(*map(c.Entry, keys, tensors)) if keys else None), len(keys)

@@ -130,7 +130,9 @@ _instances: dict[int, Any] = {}
 
 
 def _construct(given: c.BackendSetup, state: Any) -> None:
-    setup = Setup(given.name.decode(), given.rank, given.ranks, given.mpi_comm, given.timeout_seconds)
+    setup = Setup(
+        given.name.decode(), given.rank, given.ranks, given.mpi_comm, given.timeout_seconds
+    )
     store = _classes[given.user](setup)
     given.rank = integer("rank", setup.rank)
     given.ranks = integer("num_workers", setup.num_workers)

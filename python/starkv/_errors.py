@@ -38,6 +38,8 @@ class Error(RuntimeError):
 
     def __init__(self, message: str, status: Status = Status.INVALID) -> None:
         super().__init__(message)
+        if not isinstance(status, Status):
+            raise TypeError("starkv.Error takes a message and then a starkv.Status")
         self.status = status
 
 

@@ -49,7 +49,9 @@ class Files:
         name, note = file_name(path), bytes(memoryview(note))
         options = c.SaveOptions(note=note, note_bytes=len(note))
         handle = self._handle
-        _meetings.run(("save", handle, name, note), lambda: handle.call(lib.skv_save, name, options))
+        _meetings.run(
+            ("save", handle, name, note), lambda: handle.call(lib.skv_save, name, options)
+        )
 
     def load(
         self, path: Path | None, *, weights_only: bool = False, common_keys: bool = False

@@ -92,7 +92,9 @@ def _of_dlpack(array: object) -> Memory:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or _dlpack.is_capsule(value)
+    return (
+        isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or _dlpack.is_capsule(value)
+    )
 
 
 def describe(array: object) -> Memory:

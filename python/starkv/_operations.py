@@ -51,7 +51,9 @@ class Operations:
             lambda store, tensors: function(store, name, tensors[0], *rest),
         )
 
-    def _each(self, one: Any, many: Any, key: Any, arrays: Any, are_outputs: bool, last: Any) -> None:
+    def _each(
+        self, one: Any, many: Any, key: Any, arrays: Any, are_outputs: bool, last: Any
+    ) -> None:
         if not isinstance(key, LISTS) and not isinstance(arrays, LISTS):
             self._one(one, key, arrays, are_outputs, last)
             return
@@ -66,7 +68,11 @@ class Operations:
 
     def _both(self, one: Any, many: Any, key: Any, value: Any, out: Any, *rest: int) -> None:
         """Values and outputs; without the latter, in place."""
-        if not isinstance(key, LISTS) and not isinstance(value, LISTS) and not isinstance(out, LISTS):
+        if (
+            not isinstance(key, LISTS)
+            and not isinstance(value, LISTS)
+            and not isinstance(out, LISTS)
+        ):
             name = key_to_c(key)
             arrays = [value] if out is None else [value, out]
 
@@ -81,7 +87,9 @@ class Operations:
             arrays += outs
 
             def action(store: int, tensors: list[int]) -> Any:
-                return many(store, *entries(keys, tensors), *entries(out_keys, tensors[count:]), *rest)
+                return many(
+                    store, *entries(keys, tensors), *entries(out_keys, tensors[count:]), *rest
+                )
 
         submit(self._registry, self._handle, arrays, 0 if out is None else count, action)
 
@@ -130,7 +138,9 @@ class Operations:
         rest = integer("root", root), integer("priority", priority)
         self._both(lib.skv_broadcast, lib.skv_broadcast_many, key, value, out, *rest)
 
-    def row_sparse_pull(self, key: Keys, out: Array, priority: int = 0, row_ids: Any = None) -> None:
+    def row_sparse_pull(
+        self, key: Keys, out: Array, priority: int = 0, row_ids: Any = None
+    ) -> None:
         """Pulls some rows. A RowSparse gets each distinct id, and a dense output a row for each id.
 
         `row_ids` is an integer array, a list of integers or a RowSparse, which stands for its ids;
@@ -174,7 +184,7 @@ class Operations:
         )
 
     def pull_state(self, key: Key, name: str, out: Array, priority: int = 0) -> None:
-        """Pulls a part of the optimizer's state, such as "exp_avg"; starkv/state.h has the names."""
+        """Pulls a part of the optimizer's state, such as "exp_avg"; see starkv/state.h."""
         self._state(lib.skv_pull_state, key, name, out, True, priority=priority)
 
     def overwrite_state(self, key: Key, name: str, value: Array, priority: int = 0) -> None:

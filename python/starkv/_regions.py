@@ -96,8 +96,8 @@ class Registry:
             for other in self._overlapping(memory):
                 if other in claim:
                     raise Error(
-                        f"{memory} overlaps another array of the same call, with a different start, "
-                        "shape or type; use two calls"
+                        f"{memory} overlaps another array of the same call, with a different "
+                        "start, shape or type; use two calls"
                     )
                 if self._try_unwrap(other) != c.TENSOR_DESTROYED:
                     raise InTheWay(other)

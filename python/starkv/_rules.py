@@ -92,7 +92,9 @@ class Rules:
             self._set("set_compression", key, None)
             return
         if not isinstance(compression_params, Mapping):
-            raise TypeError(f'expected a dict such as {{"type": "2bit"}}, not {compression_params!r}')
+            raise TypeError(
+                f'expected a dict such as {{"type": "2bit"}}, not {compression_params!r}'
+            )
         unknown = set(compression_params) - {"type", "threshold"}
         if unknown:
             raise Error(f'compression has a "type" and a "threshold", but no {unknown.pop()!r}')

@@ -258,7 +258,11 @@ def shutdown() -> None:
         return
     _meetings.refuse_on_worker("shutdown")
     refuse_reentry("shutdown")
-    steps = [_meetings.finish_interrupted, _run_shutdown_functions, _meet_to_destroy]
+    steps: list[Callable[[], None]] = [
+        _meetings.finish_interrupted,
+        _run_shutdown_functions,
+        _meet_to_destroy,
+    ]
     failures = []
     for step in steps:
         try:

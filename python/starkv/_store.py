@@ -98,7 +98,7 @@ class Store(Operations, Rules, Files):
         self._meet("barrier", lib.skv_barrier)
 
     def leave(self) -> None:
-        """For a rank that has run out of data: it is absent from every round until all have left."""
+        """For a rank that is out of data: it is absent from every round until all have left."""
         self._meet("leave", lib.skv_leave)
 
     def close(self) -> None:

@@ -38,7 +38,7 @@ class Updater:
         shape = (update.row_count, update.row_length) if has_rows else (update.count,)
         gradient = copy_from(update.gradient, dtype, shape)
         value = copy_from(update.value, dtype, shape)
-        arguments = [key_from_c(update.key), gradient, value.view()]
+        arguments: list[object] = [key_from_c(update.key), gradient, value.view()]
         if self.with_slice:
             row_ids = copy_from(update.row_ids, "int64", shape[:1]) if has_rows else None
             arguments.append(Slice(update.offset, row_ids, update.rank))

@@ -16,7 +16,7 @@ __all__ = ["Span", "is_on", "record", "span", "start", "step", "stop"]
 
 
 def start(path: Path | None, *, memory_bytes: int | None = None) -> None:
-    """On all ranks; rank 0 writes the file. Beyond `memory_bytes` a rank drops its oldest events."""
+    """On all ranks; rank 0 writes the file. Past `memory_bytes` a rank drops its oldest events."""
     name = file_name(path)
     options = c.TraceOptions(memory_bytes=integer("memory_bytes", memory_bytes or 0, INT64))
     runtime = _runtime.current().handle
