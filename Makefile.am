@@ -84,6 +84,7 @@ include tests/kernels/local.mk
 include tests/plugin/local.mk
 include tests/programs/local.mk
 include tests/python/local.mk
+include tests/python/binding/local.mk
 include tests/report/local.mk
 include tests/report/page/local.mk
 include tests/trace/local.mk
