@@ -272,6 +272,22 @@ static void a_push_of_rows_counts_for_the_whole_key(skv_runtime *runtime)
     count_pushes_of_rows(runtime, open_store(runtime, "dist_async", 4), job_size());
 }
 
+static void asynchronous_ranks_with_their_own_rates_replace_state(skv_runtime *runtime)
+{
+    skv_store *store = open_store(runtime, "dist_async", 4);
+    start_with_momentum(runtime, store);
+    OK(skv_store_set_learning_rate(store, 1 + job_rank()));
+    OK(skv_overwrite_state(store, a, "momentum_buffer", VECTOR(runtime, 2, 4, 6), 0));
+    HAS_STATE("momentum_buffer", 2, 4, 6);
+
+    /* They must still mean the same optimizer's state. */
+    use_optimizer(store, is_last_rank() ? skv_adam(1) : skv_adamw(1));
+    OK(skv_overwrite_state(store, a, "exp_avg", VECTOR(runtime, 9, 9, 9), 0));
+    FAILS(SKV_ERR_MISMATCH, skv_store_wait(store));
+    ERROR_MENTIONS("AdamW");
+    OK(skv_store_destroy(store));
+}
+
 static void master_weights_decide_the_value(skv_runtime *runtime, skv_store *store)
 {
     const double fine = 1 + 0x1p-20;
@@ -287,6 +303,13 @@ static void master_weights_decide_the_value(skv_runtime *runtime, skv_store *sto
     HAS_STATE("master", 1 + fine, 1);
     OK(skv_overwrite(store, a, VECTOR_OF(runtime, SKV_BFLOAT16, 2, 3), 0));
     HAS_STATE("master", 2, 3);
+
+    /* They are a new value, so they clear a mark. */
+    use_optimizer(store, skv_sgd(1));
+    OK(skv_overwrite_state(store, a, "step", COUNT_OF(-1), 0));
+    FAILS(SKV_ERR_INVALID, skv_store_wait(store));
+    OK(skv_overwrite_state(store, a, "master", VECTOR(runtime, 4, 5), 0));
+    PULLS(runtime, store, a, 4, 5);
 }
 
 static void state_is_whole_on_the_wire_and_in_a_checkpoint(skv_runtime *runtime, skv_store *store)
@@ -392,6 +415,7 @@ SUITE(RUNTIME_TEST(pulled_state_resumes_training_in_another_store, ALONE | RANKS
       STORE_TEST(an_open_step_goes_on_from_replaced_state, ALONE | RANKS(2)),
       STORE_TEST(state_is_served_by_a_rank_that_has_left, RANKS(2)),
       RUNTIME_TEST(a_push_of_rows_counts_for_the_whole_key, RANKS(2)),
+      RUNTIME_TEST(asynchronous_ranks_with_their_own_rates_replace_state, RANKS(2)),
       STORE_TEST(master_weights_decide_the_value, ALONE | RANKS(2)),
       STORE_TEST(state_is_whole_on_the_wire_and_in_a_checkpoint, RANKS(2)),
       STORE_TEST(a_key_without_elements_has_a_count, RANKS(2)),

@@ -28,7 +28,8 @@ SKV_API skv_status skv_pull_state(skv_store *store, skv_key key, const char *nam
 
 /* As skv_overwrite(): a change that every rank makes, with the same name, and that stores rank 0's
  * value. The next update goes on from it, and the rest of the state is kept. "master" also replaces
- * the key's value, with its rounding. A "step" below 0 or above 2^53 fails the round. */
+ * the key's value, with its rounding, and so clears a mark; any other name fails on a marked key.
+ * A "step" below 0 or above 2^53 fails the round. */
 SKV_API skv_status skv_overwrite_state(skv_store *store, skv_key key, const char *name,
                                        skv_tensor *value, int priority);
 

@@ -461,8 +461,7 @@ struct skv__error *skv__slice_update(struct slice *slice, const struct skv__rule
 struct skv__error *skv__slice_out_of_memory(const struct slice *slice);
 
 /* parts.c, inside work and without the lock. The first gives any part but the value, in host
- * memory, and false without memory. The second is for a sound round that sets an optimizer's part.
- */
+ * memory, and false without memory. The second runs a sound round that sets an optimizer's part. */
 bool skv__part_read(const struct slice *slice, const struct skv__ask *ask, struct payload *result);
 struct skv__error *skv__part_replace(struct slice *slice);
 

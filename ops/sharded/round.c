@@ -10,6 +10,15 @@ static bool same_recipe(const struct skv__recipe *a, const struct skv__recipe *b
     return memcmp(a, b, sizeof *a) == 0;
 }
 
+/* Replacing state uses no settings, and those of asynchronous ranks may differ. */
+static bool rules_differ(const struct skv__ask *a, const struct skv__ask *b)
+{
+    if (!skv__is_optimizers_part(a->part))
+        return !same_recipe(&a->recipe, &b->recipe);
+    return a->recipe.installation != b->recipe.installation ||
+           a->recipe.optimizer.kind != b->recipe.optimizer.kind;
+}
+
 static bool compress_differently(const struct skv__ask *a, const struct skv__ask *b)
 {
     bool matters = skv__is_push(a->kind) || (a->wants_value && b->wants_value);
@@ -35,7 +44,7 @@ static bool describe_difference(const struct skv__ask *a, const struct skv__ask 
     } else if (a->root != b->root) {
         snprintf(text_a, room, "broadcasts from root %d", a->root);
         snprintf(text_b, room, "from root %d", b->root);
-    } else if (!same_recipe(&a->recipe, &b->recipe)) {
+    } else if (rules_differ(a, b)) {
         snprintf(text_a, room, "updates with %s", skv__recipe_text(&a->recipe).text);
         snprintf(text_b, room, "with %s", skv__recipe_text(&b->recipe).text);
     } else if (compress_differently(a, b)) {
