@@ -74,6 +74,7 @@ include tools/report/local.mk
 include tools/report/page/local.mk
 include examples/local.mk
 include python/local.mk
+include python/torch.mk
 include tests/local.mk
 include tests/checkpoint/local.mk
 include tests/device/local.mk
@@ -85,6 +86,7 @@ include tests/plugin/local.mk
 include tests/programs/local.mk
 include tests/python/local.mk
 include tests/python/binding/local.mk
+include tests/python/torch/local.mk
 include tests/report/local.mk
 include tests/report/page/local.mk
 include tests/trace/local.mk

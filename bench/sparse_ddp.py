@@ -11,8 +11,9 @@ import statistics
 import sys
 import time
 
-import numpy as np  # type: ignore[import-not-found, unused-ignore]
-import torch  # type: ignore[import-not-found, unused-ignore]
+import numpy as np
+import torch
+from counts import add_counts
 
 WARM_UP_STEPS = 3
 LEARNING_RATE = 0.01
@@ -74,25 +75,19 @@ class Trainer:
         return float(step_ms)
 
 
-def positive_integer(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
-
 def parse_settings() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    for name, default, meaning in [
-        ("rows", 1_000_000, "rows of the table"),
-        ("width", 16, "float32 elements in a row"),
-        ("batch", 1000, "examples on each rank"),
-        ("ids", 39, "ids in an example"),
-        ("steps", 30, "timed steps in a run, after the warm-up"),
-        ("rounds", 5, "runs"),
-    ]:
-        parser.add_argument(f"--{name}", type=positive_integer, default=default, help=meaning)
+    add_counts(
+        parser,
+        rows=(1_000_000, "rows of the table"),
+        width=(16, "float32 elements in a row"),
+        batch=(1000, "examples on each rank"),
+        ids=(39, "ids in an example"),
+        steps=(30, "timed steps in a run, after the warm-up"),
+        rounds=(5, "runs"),
+    )
     parser.add_argument(
         "--layer",
         choices=["bag", "embedding", "unique"],

@@ -77,3 +77,5 @@ examples_sparse_libsparse_la_LIBADD = examples/common/libcommon.la libstarkv.la 
 noinst_PROGRAMS += examples/factorization_machine examples/linear
 examples_factorization_machine_LDADD = examples/sparse/libsparse.la
 examples_linear_LDADD = examples/sparse/libsparse.la
+
+EXTRA_DIST += examples/pytorch/finetune_gpt2.py

@@ -1,0 +1,60 @@
+"""A parameter that is being trained: what the sharded and the averaged kind have in common."""
+
+from __future__ import annotations
+
+import abc
+
+import torch
+
+import starkv
+
+from . import memory
+from .gradients import Loan
+
+
+class UseOrder:
+    """Priorities from the order in which forward first uses each parameter."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.priorities = {name: -len(names) - place for place, name in enumerate(names)}
+        self.open_forwards = 0
+        self._used: set[str] = set()
+
+    def note_use(self, name: str) -> None:
+        if self.open_forwards and name not in self._used:
+            self.priorities[name] = -len(self._used)
+            self._used.add(name)
+
+    def next_step(self) -> None:
+        self._used.clear()
+
+
+class Member(abc.ABC):
+    """Its name is its key. A table is the weight of an embedding with sparse gradients."""
+
+    def __init__(
+        self,
+        name: str,
+        parameter: torch.nn.Parameter,
+        is_table: bool,
+        store: starkv.Store,
+        order: UseOrder,
+    ) -> None:
+        self.name = name
+        self.parameter = parameter
+        self.store = store
+        self.order = order
+        self.layout = memory.Layout(parameter)
+        self.is_table = is_table and self.layout.is_plain
+        self.loan = Loan(name, None, None)  # of the gradient that was last sent
+
+    @property
+    def priority(self) -> int:
+        return self.order.priorities[self.name]
+
+    @abc.abstractmethod
+    def send(self) -> None:
+        """Pushes the parameter's gradient, or the lack of one."""
+
+    def before_own_forward(self) -> None:
+        self.order.note_use(self.name)

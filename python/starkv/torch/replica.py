@@ -1,0 +1,308 @@
+"""One rank's model and optimizer, joined to the stores by hooks."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+import starkv
+
+from . import broadcasts, forward, memory, optimizers, state
+from .averaged import AveragedParameter, Census
+from .exchange import Exchange
+from .member import Member, UseOrder
+from .sharded import ShardedParameter
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    update_in_backward: bool
+    update_on_store: bool
+    broadcast_buffers: bool
+    master_weights: bool
+    compression: str | None
+    store: str
+
+
+class Replica:
+    def __init__(
+        self, model: nn.Module, optimizer: torch.optim.Optimizer, options: Options
+    ) -> None:
+        self.model = model
+        self.optimizer = optimizer
+        self.parameters = dict(model.named_parameters())
+        self.order = UseOrder(list(self.parameters))
+        self.members: dict[str, Member] = {}
+        self._options = options
+        self._undo: list[Callable[[], object]] = []
+        self._accumulators: list[object] = []
+        self._hidden: list[tuple[nn.Parameter, torch.Tensor | None]] = []
+        self._loading: dict[str, Any] = {}
+
+        # An open step holds back all pushes to its store, so means need a store of their own.
+        self._updates = starkv.create(options.store)
+        self._means = starkv.create(options.store)
+        try:
+            broadcasts.compare_ranks(self._means, list(self._describe()))
+            self._start()
+        except BaseException:
+            self._unhook()
+            raise
+
+    def _describe(self) -> Iterator[str]:
+        for field, value in dataclasses.asdict(self._options).items():
+            yield f"{field}={value}"
+        yield f"the optimizer {type(self.optimizer).__name__}"
+        for name, tensor in [*self.parameters.items(), *self.model.named_buffers()]:
+            kind = "trainable" if tensor.requires_grad else "fixed"
+            yield f"{kind} {name}, {memory.type_name(tensor.dtype)} {list(tensor.shape)}"
+
+    def _start(self) -> None:
+        modules = list(self.model.modules())
+        self._buffers = broadcasts.Buffers(self._means, modules)
+        self._sees_every_forward = all(map(forward.can_hook, modules))
+        for store in self._updates, self._means:
+            store.set_gradient_options(mean=True)
+        self.exchange = Exchange(
+            self._updates,
+            Census(self._means, len(self.parameters)),
+            self._options.update_in_backward,
+            self._trainable,
+            self._settings,
+            self._after_pass,
+        )
+        self._trainable()
+        sharded = self.sharded
+        for member in sharded.values():
+            member.expect_update()
+        unsharded = [each for name, each in self.parameters.items() if name not in sharded]
+        for tensor in unsharded + self._buffers.present():
+            broadcasts.copy_from_rank_0(self._means, tensor)
+        self._updates.wait()
+        for member in sharded.values():
+            member.after_step()
+        self._hook_modules()
+        self._hook_optimizer()
+
+    @property
+    def sharded(self) -> dict[str, ShardedParameter]:
+        members = self.members.items()
+        return {name: each for name, each in members if isinstance(each, ShardedParameter)}
+
+    def finish(self) -> None:
+        groups = self._groups()
+        for member in self.sharded.values():
+            entry = state.fetch(member, with_master=False)
+            member.settle()
+            if entry:
+                self.optimizer.state[member.parameter] = state.as_torch_keeps_it(
+                    entry, member.parameter, groups.get(id(member.parameter), {})
+                )
+        self._buffers.receive()
+        self._unhook()
+        self._updates.close()
+        self._means.close()
+
+    def _unhook(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+    # ---- Parameters ----
+
+    def _groups(self) -> dict[int, optimizers.Group]:
+        """By each parameter's id. Loading a state_dict replaces the groups."""
+        groups = self.optimizer.param_groups
+        return {id(parameter): group for group in groups for parameter in group["params"]}
+
+    def _translate(self, group: optimizers.Group | None) -> starkv.Optimizer | None:
+        if group is None:
+            return None
+        return optimizers.translate(self.optimizer, group, self._options.master_weights)
+
+    def _settings(self, members: list[ShardedParameter]) -> dict[str, starkv.Optimizer]:
+        by_parameter: dict[int, starkv.Optimizer | None] = {}
+        for group in self.optimizer.param_groups:
+            by_parameter.update(dict.fromkeys(map(id, group["params"]), self._translate(group)))
+        result = {}
+        for member in members:
+            settings = by_parameter.get(id(member.parameter))
+            if settings is None:
+                raise starkv.Error(
+                    f"{member.name} has left the optimizer, or its group now has an option that "
+                    "the store lacks. Pass update_on_store=False to parallelize()",
+                    starkv.Status.UNSUPPORTED,
+                )
+            result[member.name] = settings
+        return result
+
+    def _trainable(self) -> list[Member]:
+        """A parameter becomes a member when it first needs a gradient."""
+        names = [name for name, parameter in self.parameters.items() if parameter.requires_grad]
+        new = [name for name in names if name not in self.members]
+        if new:
+            self._enrol(new)
+        return [self.members[name] for name in names]
+
+    def _enrol(self, names: list[str]) -> None:
+        groups = self._groups()
+        embeddings = [
+            each
+            for each in self.model.modules()
+            if isinstance(each, (nn.Embedding, nn.EmbeddingBag))
+        ]
+        tables = {id(each.weight) for each in embeddings if each.sparse}
+        unfit = self._sharing_memory() | {id(each.weight) for each in embeddings if each.max_norm}
+        for name in names:
+            parameter = self.parameters[name]
+            settings = self._translate(groups.get(id(parameter)))
+            is_table = id(parameter) in tables
+            member: Member
+            if settings and id(parameter) not in unfit and self._can_shard(parameter):
+                member = ShardedParameter(name, parameter, is_table, self._updates, self.order)
+                entry = self.optimizer.state.get(parameter, {})
+                state.check(name, parameter, entry)
+                member.create_key(settings)
+                self._undo.append(member.close)
+                state.deposit(member, settings, entry, self._rounding(parameter))
+                self.optimizer.state.pop(parameter, None)
+            else:
+                member = AveragedParameter(name, parameter, is_table, self._means, self.order)
+                member.create_key()
+            if self._options.compression and parameter.dtype == torch.float32:
+                member.store.set_gradient_compression({"type": self._options.compression}, key=name)
+            self._hook_member(member)
+            self.members[name] = member
+
+    def _sharing_memory(self) -> set[int]:
+        by_storage = collections.defaultdict(list)
+        for parameter in self.parameters.values():
+            by_storage[parameter.untyped_storage()._cdata].append(id(parameter))
+        return {each for group in by_storage.values() if len(group) > 1 for each in group}
+
+    def _can_shard(self, parameter: nn.Parameter) -> bool:
+        return (
+            self._options.update_on_store
+            and type(parameter) is nn.Parameter
+            and parameter.dtype in memory.FLOAT_TYPES
+            and memory.Layout(parameter).to_key(parameter).is_contiguous()
+        )
+
+    def _rounding(self, parameter: nn.Parameter) -> torch.dtype | None:
+        """The type to which the parameter rounds the store's more exact weights, if it does."""
+        if parameter.dtype == torch.float32 and self._options.compression:
+            return torch.bfloat16 if self._options.compression == "bfloat16" else torch.float16
+        return parameter.dtype if self._options.master_weights and parameter.itemsize == 2 else None
+
+    def _hook_member(self, member: Member) -> None:
+        accumulator = torch.autograd.graph.get_gradient_edge(member.parameter).node
+        self._accumulators.append(accumulator)  # which would otherwise go with each graph
+        hooks = [
+            accumulator.register_prehook(lambda _: self.exchange.before_accumulation(member)),
+            member.parameter.register_post_accumulate_grad_hook(
+                lambda _: self.exchange.after_accumulation(member)
+            ),
+        ]
+        self._undo += [hook.remove for hook in hooks]
+
+    # ---- Modules ----
+
+    def _hook_modules(self) -> None:
+        names = {id(parameter): name for name, parameter in self.parameters.items()}
+        for path, module in self.model.named_modules():
+            if forward.can_hook(module):
+                own = [names[id(parameter)] for parameter in module.parameters(recurse=False)]
+                station = forward.Station(
+                    path or type(module).__name__,
+                    module,
+                    self.order,
+                    functools.partial(self._before_forward, own),
+                    self.exchange.after_forward if module is self.model else None,
+                )
+                self._undo.append(station.remove)
+
+    def _before_forward(self, own_parameters: list[str]) -> None:
+        self.exchange.before_forward()
+        self._buffers.receive()
+        for name in own_parameters:
+            if name in self.members:
+                self.members[name].before_own_forward()
+
+    def _after_pass(self) -> None:
+        if self._options.broadcast_buffers:
+            self._buffers.send()
+            if not self._sees_every_forward:
+                self._buffers.receive()
+
+    # ---- The optimizer ----
+
+    def _hook_optimizer(self) -> None:
+        optimizer = self.optimizer
+        hooks = [
+            optimizer.register_step_pre_hook(self._before_step),
+            optimizer.register_step_post_hook(self._after_step),
+            optimizer.register_state_dict_pre_hook(self._before_saving),
+            optimizer.register_state_dict_post_hook(self._forget_state),
+            optimizer.register_load_state_dict_pre_hook(self._before_loading),
+            optimizer.register_load_state_dict_post_hook(self._after_loading),
+        ]
+        self._undo += [hook.remove for hook in hooks]
+
+    def _before_step(
+        self, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        """The optimizer's own step goes on to update what the store does not. Ours is its closure,
+        so that it comes after the caller's closure and hooks."""
+        closure = args[1] if len(args) > 1 else kwargs.get("closure")
+        if not optimizers.is_known(self.optimizer):
+            if closure is None:
+                self.exchange.step()
+            return None
+
+        def release_update() -> Any:
+            loss = closure() if closure else None
+            self.exchange.step()
+            for member in self.sharded.values():
+                self._hidden.append((member.parameter, member.parameter.grad))
+                member.parameter.grad = None
+            return loss
+
+        return args[:1], {**kwargs, "closure": release_update}
+
+    def _after_step(self, *_: object) -> None:
+        while self._hidden:
+            parameter, gradient = self._hidden.pop()
+            parameter.grad = gradient
+        self.order.next_step()
+        starkv.trace.step()
+
+    def _before_saving(self, _: object) -> None:
+        for member in self.sharded.values():
+            entry = state.fetch(member, with_master=self._rounding(member.parameter) is not None)
+            if entry:
+                self.optimizer.state[member.parameter] = entry
+
+    def _forget_state(self, *_: object) -> None:
+        for member in self.sharded.values():
+            self.optimizer.state.pop(member.parameter, None)
+
+    def _before_loading(self, _: object, state_dict: dict[str, Any]) -> None:
+        """Takes the entries before PyTorch rounds them to their parameters' types."""
+        saved = [number for group in state_dict["param_groups"] for number in group["params"]]
+        numbers = dict(zip(self._groups(), saved))
+        self._loading = {}
+        for name, member in self.sharded.items() if len(saved) == len(self._groups()) else ():
+            self._loading[name] = state_dict["state"].get(numbers.get(id(member.parameter)), {})
+            state.check(name, member.parameter, self._loading[name])
+
+    def _after_loading(self, _: object) -> None:
+        entries, self._loading = self._loading, {}
+        settings = self._settings(list(self.sharded.values()))
+        for name, member in self.sharded.items():
+            state.deposit(member, settings[name], entries[name], self._rounding(member.parameter))
+        self._forget_state()

@@ -1,0 +1,182 @@
+"""Parameters that the store updates. PyTorch's tensor is then a replica of the key."""
+
+from __future__ import annotations
+
+import torch
+
+import starkv
+
+from . import memory
+from .gradients import Loan
+from .member import Member
+from .watch import Watch
+
+
+class ShardedParameter(Member):
+    """A table's update is not sent back. A look-up fetches its rows, and any other use all."""
+
+    def create_key(self, settings: starkv.Optimizer) -> None:
+        self.watch = Watch(self.parameter, self)
+        self._description = self._describe()
+        self._is_stale = False
+        self._is_read_whole = not self.is_table
+        self._wrap()
+        self.store.init(self.name, self._weights)
+        self._weights.wait_write()
+        self.watch.note_versions()
+        self.install(settings)
+
+    def _describe(self) -> str:
+        parameter = self.parameter
+        return f"{parameter.dtype} {list(parameter.shape)} on {parameter.device}"
+
+    def _wrap(self) -> None:
+        self._source = self.watch.data
+        self._address = self._source.data_ptr()
+        views = self.watch.count_views()
+        self._weights = memory.wrap(self.layout.to_key(self._source))
+        self._our_views = self.watch.count_views() - views
+
+    def close(self) -> None:
+        self.settle()
+        self.loan.take_back()
+        self._weights.close()
+        self.watch.end()
+
+    # ---- The optimizer ----
+
+    def install(self, settings: starkv.Optimizer) -> None:
+        """With fresh state."""
+        self.store.set_optimizer(settings, key=self.name)
+        self.settings = settings
+        self.loaded_master: tuple[torch.Tensor, torch.dtype] | None = None
+
+    def prepare_update(self, settings: starkv.Optimizer) -> None:
+        """Brings the key up to date with what the caller has done since the last update."""
+        if settings != self.settings:
+            self.store.set_hyperparameters(settings, key=self.name)
+            self.settings = settings
+        if self.loaded_master:
+            self.settle()
+        if not self.watch.is_closed:
+            self._follow_memory()
+            if self.watch.was_written():
+                self._adopt_weights()
+        if self.loaded_master:
+            self._adopt_master(*self.loaded_master)
+            self.loaded_master = None
+
+    def _follow_memory(self) -> None:
+        if self._source is self.watch.data and self.parameter.data_ptr() == self._address:
+            return
+        if self._describe() != self._description:
+            raise starkv.Error(
+                f"{self.name} was {self._description}, and is now {self._describe()}. Move and "
+                "convert the model before parallelize(), or after starkv.torch.finish()",
+                starkv.Status.STATE,
+            )
+        self._weights.close()
+        self.watch.follow_memory()
+        self._wrap()
+
+    def _adopt_weights(self) -> None:
+        """An overwrite needs all ranks, so one that has only put the weights back makes none."""
+        weights = self.layout.to_key(self._source)
+        stored = torch.empty_like(weights, device="cpu")
+        self.store.pull(self.name, out=stored, priority=self.priority)
+        self.store.wait(stored)
+        if not torch.equal(memory.bytes_of(stored), memory.bytes_of(weights).cpu()):
+            memory.follow_stream(self._weights, weights.device)
+            self.store.overwrite(self.name, self._weights, priority=self.priority)
+            self._weights.wait_write()
+        self.watch.note_versions()
+
+    def _adopt_master(self, master: torch.Tensor, rounding: torch.dtype) -> None:
+        """The model may be loaded after the optimizer, or from elsewhere, so this comes last and
+        takes only the master weights that belong to the present ones."""
+        weights = self.layout.to_key(self._source).to("cpu", torch.float32)
+        fitting = torch.where(master.to(rounding).float() == weights, master, weights)
+        self.store.overwrite_state(self.name, "master", fitting)
+
+    # ---- Gradients out, and weights in ----
+
+    def send(self) -> None:
+        self.loan.take_back()
+        gradient = self.parameter.grad
+        value: starkv.Tensor | starkv.RowSparse | None = None
+        if gradient is not None and self.layout.is_plain and memory.lists_rows(gradient):
+            value = memory.rows_from(gradient)
+        elif gradient is not None:
+            value = memory.wrap(self.layout.to_key(gradient.to_dense()).contiguous())
+        self.store.push(
+            self.name, starkv.NO_GRADIENT if value is None else value, priority=self.priority
+        )
+        self.loan = Loan(self.name, gradient, value)
+
+    def has_views(self) -> bool:
+        return self.watch.has_views(self._our_views)
+
+    def expect_update(self) -> None:
+        """After the store has been told to make one."""
+        self.watch.close()
+        torch.autograd.graph.increment_version(self.parameter)
+        self._is_stale = True
+        if self._is_read_whole:
+            self._pull()
+        self._is_read_whole = not self.is_table
+
+    def _pull(self) -> None:
+        memory.follow_stream(self._weights, self._source.device)
+        self.store.pull(self.name, out=self._weights, priority=self.priority)
+        self._is_stale = False
+
+    def after_step(self) -> None:
+        self.loan.is_locked = False
+        if self.has_views() or self.watch.is_held_natively():
+            self.settle()
+
+    def before_own_forward(self) -> None:
+        super().before_own_forward()
+        if not self.is_table:
+            self.settle()
+
+    def settle(self) -> None:
+        if self.watch.is_closed:
+            self._is_read_whole = True
+            if self._is_stale:
+                self._pull()
+            self.await_arrival()
+
+    def await_arrival(self) -> None:
+        """Waits only for weights that are on their way."""
+        if self._is_stale or not self.watch.is_closed:
+            return
+        self.order.note_use(self.name)
+        try:
+            self._weights.wait_read()
+        except starkv.Error as error:
+            if error.status != starkv.Status.MISMATCH:
+                raise
+            advice = "All ranks must make the same changes to parameters and to the optimizer"
+            raise starkv.Error(f"{error}. {advice}", error.status) from None
+        self.watch.open()
+        self.watch.note_versions()
+        self._return_gradient()
+
+    def settle_rows(self, ids: torch.Tensor) -> None:
+        if not self._is_stale:
+            self.await_arrival()
+            return
+        self.order.note_use(self.name)
+        rows = memory.no_rows(self._source)
+        wanted = ids.reshape(-1).cpu().contiguous()
+        self.store.row_sparse_pull(self.name, out=rows, row_ids=wanted, priority=self.priority)
+        self._source.index_copy_(0, *memory.take_rows(rows, self._source))
+        rows.close()
+        self._return_gradient()
+
+    def _return_gradient(self) -> None:
+        """So that its memory goes as soon as PyTorch has dropped it."""
+        if not self.loan.is_locked:
+            self.loan.take_back()
+            self.loan = Loan(self.name, None, None)

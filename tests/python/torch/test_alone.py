@@ -1,0 +1,62 @@
+"""One process, without a launcher, trains as plain PyTorch does."""
+
+import pytest
+import starkv
+import starkv.torch
+import torch
+from models import Convolutional, Sparse, Transformer
+from trainers import (
+    ADAM,
+    NOT_ON_STORE,
+    ROUNDING,
+    SGD,
+    StarKV,
+    Trainer,
+    assert_same_optimizer_state,
+    both_forms,
+    optimizing,
+)
+
+
+def test_parallelize_returns_what_it_was_given():
+    trainer = Trainer()
+    parameters = list(trainer.model.parameters())
+    model, optimizer = starkv.torch.parallelize(trainer.model, trainer.optimizer)
+    assert model is trainer.model and optimizer is trainer.optimizer
+    assert list(map(id, model.parameters())) == list(map(id, parameters))
+    assert all(isinstance(parameter, torch.nn.Parameter) for parameter in parameters)
+    assert starkv.num_workers() == 1
+    trainer.train(1)  # and the process must end cleanly without finish()
+
+
+@both_forms
+@pytest.mark.parametrize(
+    "model, optimizer",
+    [
+        (Convolutional, SGD),
+        (Transformer, ADAM),
+        (Transformer, NOT_ON_STORE),
+        (Sparse, optimizing(torch.optim.Adagrad, lr=0.05, eps=1e-3)),
+    ],
+    ids=["batch_norm", "transformer", "averaged", "sparse"],
+)
+def test_training(model, optimizer, update_in_backward):
+    ours = StarKV(model, optimizer).start(update_in_backward=update_in_backward)
+    plain = Trainer(model, optimizer)
+    ours.train(10)
+    plain.train(10)
+    torch.testing.assert_close(ours.model.state_dict(), plain.model.state_dict(), **ROUNDING)
+    assert_same_optimizer_state(ours.optimizer.state_dict(), plain.optimizer.state_dict())
+
+
+def test_clipping():
+    ours, plain = StarKV().start(), Trainer()
+    for trainer in [ours, plain]:
+        for _ in range(3):
+            trainer.model.zero_grad()
+            trainer.backward()
+            trainer.note(float(trainer.clip(0.1)))
+            trainer.update()
+    torch.testing.assert_close(
+        [ours.notes, ours.weights()], [plain.notes, plain.weights()], **ROUNDING
+    )
