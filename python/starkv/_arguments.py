@@ -25,17 +25,23 @@ UINT64 = range(2**64)
 
 def integer(name: str, value: Any, limits: range = INT) -> int:
     try:
-        number = int(operator.index(value))
+        whole = int(operator.index(value))
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
-    if number not in limits:
-        raise Error(f"{name} is {number}; it must be from {limits.start} to {limits.stop - 1}")
-    return number
+    if whole not in limits:
+        raise Error(f"{name} is {whole}; it must be from {limits.start} to {limits.stop - 1}")
+    return whole
+
+
+def number(name: str, value: Any) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    return float(value)
 
 
 def positive(name: str, value: float | None) -> float:
     """For a limit that C takes to be absent if it is 0."""
-    if value is not None and not value > 0:
+    if value is not None and not number(name, value) > 0:
         raise Error(f"{name} is {value}; it must be above 0, or None")
     return 0.0 if value is None else float(value)
 
@@ -57,7 +63,7 @@ def file_name(path: Path | None) -> bytes | None:
 
 
 def choice(name: str, value: str, members: Mapping[str, int]) -> int:
-    if value not in members:
+    if not isinstance(value, str) or value not in members:
         raise Error(f"{name} is {value!r}; it must be one of {', '.join(map(repr, members))}")
     return members[value]
 
@@ -66,10 +72,14 @@ def extents(shape: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
     return (ctypes.c_int64 * len(shape))(*shape)
 
 
-@functools.lru_cache(maxsize=4096, typed=True)
+@functools.lru_cache(maxsize=4096)
+def _named_key(name: str) -> c.Key:
+    return c.Key(text("the key", name), 0)
+
+
 def key_to_c(key: Key) -> c.Key:
     if isinstance(key, str):
-        return c.Key(text("the key", key), 0)
+        return _named_key(key)
     return c.Key(None, integer("a key that is not a string", key, INT64))
 
 

@@ -46,6 +46,8 @@ class Files:
 
     def save(self, path: Path | None, note: bytes = b"") -> None:
         """Saves values, optimizer state and settings, and rank 0's `note`."""
+        if isinstance(note, str):
+            raise TypeError("the note must be bytes, not str; see str.encode()")
         name, note = file_name(path), bytes(memoryview(note))
         options = c.SaveOptions(note=note, note_bytes=len(note))
         handle = self._handle

@@ -30,6 +30,8 @@ class _Call:
         self.running.acquire()
 
     def run(self) -> None:
+        if self.has_ended:
+            return
         try:
             self.result = self.function()
         except BaseException as failure:
@@ -59,6 +61,7 @@ def _helper() -> queue.SimpleQueue[_Call]:
 def _finish(call: _Call, seconds: float) -> Any:
     global _unfinished
     deadline = time.monotonic() + seconds
+    _helper().put(call)  # each time, since an interruption may have come before this line
     while not call.has_ended:
         if time.monotonic() > deadline:
             raise TimeoutError(f"{call.identity[0]} did not end in {seconds} s")
@@ -97,14 +100,13 @@ def run(identity: tuple[Any, ...], function: Callable[[], T], seconds: float = m
     global _unfinished
     refuse_on_worker(identity[0])
     # Whichever thread comes first starts the helper: by the exit, no thread can be started.
-    calls = _helper()
+    _helper()
     if not _is_main_thread():
         return function()
     call = _unfinished
     if call is None or call.identity != identity:
         finish_interrupted(seconds)
         call = _unfinished = _Call(identity, function)
-        calls.put(call)
     return cast(T, _finish(call, seconds))
 
 

@@ -9,6 +9,8 @@ import dataclasses
 from typing import Any, ClassVar
 
 from . import _structs as c
+from ._arguments import number
+from ._errors import Error
 
 _C_FIELDS = {"lr": "learning_rate", "eps": "epsilon"}
 
@@ -66,6 +68,8 @@ class Adam(Optimizer):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "betas", tuple(self.betas))
+        if len(self.betas) != 2:
+            raise Error(f"betas is {self.betas}; it must be two numbers")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,12 +133,12 @@ def to_c(optimizer: Optimizer) -> c.Optimizer:
     for field in dataclasses.fields(_CLASSES[optimizer._kind]):
         value = getattr(optimizer, field.name)
         if field.name == "betas":
-            struct.beta1, struct.beta2 = value
+            struct.beta1, struct.beta2 = (number("each of betas", beta) for beta in value)
         elif field.name in FLAGS:
             flag, when = FLAGS[field.name]
             struct.flags |= flag if bool(value) == when else 0
         else:
-            setattr(struct, _C_FIELDS.get(field.name, field.name), value)
+            setattr(struct, _C_FIELDS.get(field.name, field.name), number(field.name, value))
     return struct
 
 

@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 from . import _optimizers
 from . import _structs as c
-from ._arguments import Key, choice, key_to_c, positive
+from ._arguments import Key, choice, key_to_c, number, positive
 from ._errors import Error
 from ._handle import Handle
 from ._library import lib
@@ -42,7 +42,7 @@ class Rules:
         self._set("set_hyperparameters", key, _optimizers.to_c(optimizer))
 
     def set_learning_rate(self, lr: float, *, key: Key | None = None) -> None:
-        self._set("set_learning_rate", key, float(lr))
+        self._set("set_learning_rate", key, number("lr", lr))
 
     def get_optimizer(self, *, key: Key | None = None) -> Optimizer:
         """The one in force. Raises Error, with Status.STATE, if the rule is not an optimizer."""

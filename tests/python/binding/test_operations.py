@@ -119,6 +119,7 @@ def test_no_gradient_and_accumulation(kv):
         (lambda kv, x: kv.push("w", x.astype("float64")), "float64"),
         (lambda kv, x: kv.broadcast("w", x, root=99), "99"),
         (lambda kv, x: kv.init("new", x, initializer="ones"), "'uniform'"),
+        (lambda kv, x: starkv.Adam(betas=[0.9]), "two numbers"),
         (lambda kv, x: kv.commit_step(max_norm=0), "above 0"),
         (lambda kv, x: starkv.create("dist_async", max_staleness=0), "max_staleness is 0"),
     ],
@@ -135,6 +136,13 @@ def test_bad_types_and_keys_are_refused(kv):
     for key, value in [(1.0, floats(1)), (b"w", floats(1)), (1, 2.0), (1, [2.0]), (1, None)]:
         with pytest.raises(TypeError):
             kv.push(key, value)
+    for call, words in [
+        (lambda: kv.push(np.arange(1), [floats(1)]), "a key .* not ndarray"),
+        (lambda: kv.set_optimizer(starkv.SGD(momentum="0.9")), "momentum must be a number"),
+        (lambda: kv.save("absent/saved", note="text"), "note must be bytes"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            call()
     with refused("NOT_FOUND", '"1"'):
         kv.push("1", floats(1))
     with refused("EXISTS", "1"):

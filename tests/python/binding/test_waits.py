@@ -5,8 +5,10 @@ import gc
 import json
 import os
 import signal
+import sys
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -17,9 +19,9 @@ import starkv
 
 
 @contextlib.contextmanager
-def alarm(seconds, handler=signal.default_int_handler):
+def alarm(seconds, handler=signal.default_int_handler, interval=0):
     before = signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, interval)
     try:
         yield
     finally:
@@ -27,10 +29,19 @@ def alarm(seconds, handler=signal.default_int_handler):
         signal.signal(signal.SIGALRM, before)
 
 
+def main_thread_waits():
+    frame = sys._current_frames()[threading.main_thread().ident]
+    waits = (starkv._handle.Handle.wait.__code__, starkv._meetings._finish.__code__)
+    return any(caller.f_code in waits for caller, _ in traceback.walk_stack(frame))
+
+
 def interrupt(call):
-    """The thread that sends the signal also shows that the call has released the GIL."""
+    def send():
+        eventually(main_thread_waits)
+        os.kill(os.getpid(), signal.SIGINT)
+
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+    threading.Thread(target=send).start()
     with pytest.raises(KeyboardInterrupt):
         call()
     signal.signal(signal.SIGINT, before)
@@ -79,6 +90,16 @@ def test_a_call_that_meets_other_ranks_is_made_once(kv, folder, name):
     other.close()
 
 
+def test_a_wait_releases_the_gil(local, monkeypatch):
+    monkeypatch.setattr(starkv._handle, "WAIT_SECONDS", 20)
+    gate = Gate(local)
+    local.push(gate.key, floats(1, 2))
+    threading.Thread(target=lambda: (eventually(main_thread_waits), gate.open_soon())).start()
+    began = time.monotonic()
+    local.wait()
+    assert time.monotonic() - began < 15
+
+
 def test_the_failure_of_an_interrupted_call_is_not_lost(local, tmp_path):
     gate = Gate(local)
     local.push(gate.key, floats(1, 2))
@@ -106,7 +127,12 @@ def test_ctrl_c_at_any_moment_leaves_the_memory_usable(local):
 def test_a_signal_handler_cannot_close_what_it_has_interrupted(local):
     gate = Gate(local)
     local.push(gate.key, floats(1, 2))
-    with refused("STATE", "signal handler"), alarm(0.02, lambda *_: local.close()):
+
+    def close_inside_a_call(*_):
+        if starkv._handle.claims:
+            local.close()
+
+    with refused("STATE", "signal handler"), alarm(0.02, close_inside_a_call, interval=0.02):
         local.wait()
     gate.open()
 
@@ -117,7 +143,7 @@ def test_a_long_wait_is_one_stall_in_a_trace(local, tmp_path, schedule):
         pytest.skip("needs one rank")
     starkv.set_schedule(schedule)
     local.init("w", floats(0))
-    local.set_updater(lambda *_: time.sleep(0.18))
+    local.set_updater(lambda *_: (eventually(main_thread_waits), time.sleep(0.18)))
     local.wait()
     with starkv.trace.record(tmp_path / "trace"), starkv.trace.span("mine"):
         value = floats(1)
