@@ -3,8 +3,8 @@
 A call first lists its handles in `claims`, and then reads their pointers. Whoever destroys an
 object first clears its pointer, and then looks for claims. So neither needs a lock.
 
-A claim is added just before a `try` and deleted in its `finally` with no call in between, because
-KeyboardInterrupt can be raised at any call.
+Before Python 3.11, KeyboardInterrupt can cut a `finally` short. So a claim is removed in two of
+them, of which one signal cannot hit both.
 """
 
 from __future__ import annotations
@@ -42,14 +42,17 @@ class Handle:
         """Gives function(pointer, *arguments)."""
         claim = [get_ident(), self]
         token = id(claim)
-        claims[token] = claim
         try:
-            pointer = self.pointer
-            if pointer is None:
-                raise self.gone()
-            return function(pointer, *arguments)
+            try:
+                claims[token] = claim
+                pointer = self.pointer
+                if pointer is None:
+                    raise self.gone()
+                return function(pointer, *arguments)
+            finally:
+                claims.pop(token, None)
         finally:
-            del claims[token]
+            claims.pop(token, None)
 
     def call(self, function: Any, *arguments: Any) -> None:
         """The same for a function that returns a status."""

@@ -5,7 +5,8 @@ most one region at a time, and a view that overlaps another waits for it and tak
 region that no Tensor holds is loose: later calls unwrap it once its work has ended.
 
 KeyboardInterrupt may stop any of this half way. Under the lock, a region without a pointer is dead,
-and whoever finds it takes it off the lists.
+and whoever finds it takes it off the lists. No pointer is stored in a `finally`, which could be cut
+short too.
 """
 
 from __future__ import annotations
@@ -58,17 +59,17 @@ class InTheWay(Exception):
 def _locked(method: F) -> F:
     @functools.wraps(method)
     def locked(self: Registry, *arguments: Any) -> Any:
-        with self.lock:
-            if self.is_changing:
-                raise Error(
-                    "a signal handler or a finalizer has called StarKV in the middle of a call",
-                    Status.STATE,
-                )
-            self.is_changing = True
-            try:
+        if self.is_locked_here():
+            raise Error(
+                "a signal handler or a finalizer has called StarKV in the middle of a call",
+                Status.STATE,
+            )
+        try:
+            with self.lock:
                 return method(self, *arguments)
-            finally:
-                self.is_changing = False
+        finally:
+            if self.is_locked_here():  # before Python 3.11, a signal can cut a `with` short
+                self.lock.release()
 
     return cast(F, locked)
 
@@ -79,7 +80,7 @@ class Registry:
     def __init__(self, runtime: Handle) -> None:
         self.runtime = runtime
         self.lock = threading.RLock()
-        self.is_changing = False
+        self.is_locked_here: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
         self.regions: dict[Hashable, Region] = {}
         self.spans: list[tuple[int, int, Region]] = []  # by start; not those without bytes
         self.loose: OrderedDict[Region, None] = OrderedDict()
@@ -148,7 +149,7 @@ class Registry:
                     break
 
     def sweep_all(self) -> None:
-        if self.runtime.pointer is not None:
+        if self.runtime.pointer is not None and not self.is_locked_here():
             self.sweep(len(self.loose) + len(self.dropped))
 
     @_locked
@@ -205,10 +206,12 @@ class Registry:
 
     def is_live(self, region: Region) -> bool:
         """For a region that seems to have no pointer, as it does while it is being tried."""
-        if self.runtime.pointer is None:  # then the lock may belong to a forked child's parent
-            return False
-        with self.lock:
-            return region.pointer is not None
+        # Without a runtime, the lock may belong to a forked child's parent.
+        return self.runtime.pointer is not None and self._has_pointer(region)
+
+    @_locked
+    def _has_pointer(self, region: Region) -> bool:
+        return region.pointer is not None
 
     def _overlapping(self, memory: Memory) -> list[Region]:
         if memory.address == memory.end:
@@ -239,17 +242,20 @@ class Registry:
         tensor = c_void_p()
         try:
             self.runtime.call(function, *arguments, tensor)
-        finally:
+            region.pointer = tensor.value
+        except BaseException:
             region.pointer = tensor.value
             if region.pointer is None:
                 self._forget(region)
+            raise
 
     def _try_unwrap(self, region: Region, despite_mark: bool = False) -> int:
         if self.runtime.pointer is None:
             raise self.runtime.gone()
         fate = c_int(c.TENSOR_BUSY)
-        pointer, region.pointer = region.pointer, None
+        pointer = region.pointer
         try:
+            region.pointer = None
             if pointer is None:
                 fate.value = c.TENSOR_DESTROYED
             elif not region.is_claimed():
@@ -257,9 +263,12 @@ class Registry:
             if fate.value == c.TENSOR_MARKED and despite_mark:
                 fate.value = c.TENSOR_DESTROYED
                 lib.skv_tensor_destroy(pointer)
-        finally:
             if fate.value != c.TENSOR_DESTROYED:
                 region.pointer = pointer
+        except BaseException:
+            if fate.value != c.TENSOR_DESTROYED:
+                region.pointer = pointer
+            raise
         if region.pointer is None:
             self._forget(region)
         return fate.value

@@ -215,6 +215,25 @@ def wait_for(array: Array) -> None:
         wait_for_memory(describe(array), lib.skv_wait_write_for)
 
 
+def _claim_all(
+    registry: Registry, claim: list[Any], arrays: Sequence[Array], first_output: int
+) -> list[int]:
+    tensors: list[int] = []
+    for array in arrays:
+        is_output = len(tensors) >= first_output
+        if isinstance(array, Operand):
+            tensors.append(array._claim(registry, claim, is_output))
+            continue
+        memory = describe(array)
+        if is_output:
+            _check_writable(memory)
+        tensors.append(pointer_of(_claim_memory(registry, claim, memory, False)))
+    # Looking at more regions than the call can add keeps the idle ones few.
+    if registry.loose or registry.dropped:
+        registry.sweep(len(tensors) + 1)
+    return tensors
+
+
 def submit(
     registry: Registry,
     handle: Handle,
@@ -226,27 +245,18 @@ def submit(
     while True:
         claim = [get_ident(), handle]
         token = id(claim)
-        claims[token] = claim
         try:
-            pointer = handle.pointer
-            if pointer is None:
-                raise handle.gone()
-            tensors: list[int] = []
-            for array in arrays:
-                is_output = len(tensors) >= first_output
-                if isinstance(array, Operand):
-                    tensors.append(array._claim(registry, claim, is_output))
-                    continue
-                memory = describe(array)
-                if is_output:
-                    _check_writable(memory)
-                tensors.append(pointer_of(_claim_memory(registry, claim, memory, False)))
-            # Looking at more regions than the call can add keeps the idle ones few.
-            if registry.loose or registry.dropped:
-                registry.sweep(len(tensors) + 1)
-            return check(action(pointer, tensors)) if action else None
+            try:
+                claims[token] = claim
+                pointer = handle.pointer
+                if pointer is None:
+                    raise handle.gone()
+                tensors = _claim_all(registry, claim, arrays, first_output)
+                return check(action(pointer, tensors)) if action else None
+            finally:
+                claims.pop(token, None)
         except InTheWay as obstacle:
             region = obstacle.region
         finally:
-            del claims[token]
+            claims.pop(token, None)
         registry.unwrap(region, "an array overlaps another view of its memory, which is")
