@@ -86,6 +86,7 @@ include tests/plugin/local.mk
 include tests/programs/local.mk
 include tests/python/local.mk
 include tests/python/binding/local.mk
+include tests/python/mxnet/local.mk
 include tests/python/torch/local.mk
 include tests/report/local.mk
 include tests/report/page/local.mk
