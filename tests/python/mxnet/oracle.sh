@@ -4,4 +4,4 @@
 source "$(dirname "$0")/../common.sh"
 here=$top_srcdir/tests/python/mxnet
 
-run_pytest mxnet 1 "$here/test_oracle.py" "$here/test_differences.py" -k 'not dist_sync'
+run_pytest mxnet 1 "$here/test_oracle.py" "$here/test_differences.py"

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../common.sh"
 here=$top_srcdir/tests/python/mxnet
 
-run_pytest mxnet 2 "$here"/test_{engine,gluon,oracle}.py -k 'not local- and not device-'
+run_pytest mxnet 2 "$here"/test_{engine,gluon,oracle}.py
 
 awk '/^```/ && inside { exit } inside; /^```python$/ { inside = 1 }' \
     "$top_srcdir/docs/mxnet.md" >train.py

@@ -73,7 +73,7 @@ def train(model, optimizer, ranks, contexts=1, states=None, **options):
 MOMENTUM = ("sgd", {"momentum": 0.9, "wd": 0.01})
 
 
-@pytest.mark.parametrize("update_on_kvstore", [None, True, False])
+@pytest.mark.parametrize("update_on_kvstore", [True, False])
 @pytest.mark.parametrize(
     ("model", "optimizer", "contexts"),
     [

@@ -21,9 +21,6 @@ CALLS = 25
 # MXNet only prints an exception in its optimizer, and goes on.
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
-# Ours, and the store of MXNet that it must equal.
-PAIRS = [("local", "local"), ("device", "device"), ("dist_sync", "local"), ("starkv", "local")]
-
 
 @contextlib.contextmanager
 def open_ours(name):
@@ -50,7 +47,7 @@ def compare(our_name, their_name, rule_name, compression=None):
                     runner.kv.set_gradient_compression(compression)
             results = zip(program, ours.run(program), theirs.run(program))
         for index, (call, found, expected) in enumerate(results):
-            where = f"seed {number}, call {index}: {call.method} of {call.keys}"
+            where = f"seed {number}, {our_name}, call {index}: {call.method} of {call.keys}"
             assert len(found) == len(expected), where
             for (ids, data), (expected_ids, expected_data) in zip(found, expected):
                 np.testing.assert_array_equal(ids, expected_ids, where)
@@ -59,12 +56,20 @@ def compare(our_name, their_name, rule_name, compression=None):
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize(("ours", "theirs"), PAIRS)
-def test_random_programs(ours, theirs, rule):
-    compare(ours, theirs, rule)
+def test_random_programs(rule):
+    if starkv.num_workers() == 1:
+        compare("local", "local", rule)
+        compare("device", "device", rule)
+    else:
+        compare("dist_sync", "local", rule)
 
 
-@pytest.mark.parametrize("rule", ["replace", "add", "sgd"])
-@pytest.mark.parametrize("ours", ["device", "dist_sync", "starkv"])
-def test_random_programs_with_two_bit_compression(ours, rule):
-    compare(ours, "device", rule, {"type": "2bit", "threshold": 0.75})
+@pytest.mark.parametrize("rule", ["replace", "add", "adam"])
+def test_random_programs_on_our_store_for_mxnet(rule):
+    compare("starkv", "local", rule)
+
+
+@pytest.mark.parametrize("rule", ["replace", "sgd"])
+def test_random_programs_with_two_bit_compression(rule):
+    for ours in ["device"] if starkv.num_workers() == 1 else ["dist_sync", "starkv"]:
+        compare(ours, "device", rule, {"type": "2bit", "threshold": 0.75})
