@@ -87,6 +87,7 @@ include tests/programs/local.mk
 include tests/python/local.mk
 include tests/python/binding/local.mk
 include tests/python/mxnet/local.mk
+include tests/python/package/local.mk
 include tests/python/torch/local.mk
 include tests/report/local.mk
 include tests/report/page/local.mk
