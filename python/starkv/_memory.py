@@ -69,6 +69,10 @@ def _of_numpy(array: NDArray[Any]) -> Memory:
 
 
 def _of_dlpack(array: object) -> Memory:
+    if getattr(array, "is_neg", bool)():  # PyTorch's export drops the sign
+        raise Error(
+            "the array is a negated view, whose memory has the other sign; resolve_neg() it"
+        )
     capsule, tensor, is_read_only = _dlpack.read(array)
     device, ndim, strides = tensor.device_type, tensor.ndim, tensor.strides
     if device != _dlpack.CUDA and device not in _dlpack.HOST_DEVICES:

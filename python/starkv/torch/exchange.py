@@ -87,7 +87,7 @@ class Exchange:
                 "between segments, pass use_reentrant=False",
                 starkv.Status.STATE,
             )
-        member.loan.take_back()
+        member.before_gradient()
 
     def after_accumulation(self, member: Member) -> None:
         if self.is_paused:

@@ -56,5 +56,8 @@ class Member(abc.ABC):
     def send(self) -> None:
         """Pushes the parameter's gradient, or the lack of one."""
 
-    def before_own_forward(self) -> None:
+    def before_use(self) -> None:
         self.order.note_use(self.name)
+
+    def before_gradient(self) -> None:
+        self.loan.take_back()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -39,6 +38,7 @@ class Replica:
         self.parameters = dict(model.named_parameters())
         self.order = UseOrder(list(self.parameters))
         self.members: dict[str, Member] = {}
+        self._members_by_id: dict[int, Member] = {}
         self._options = options
         self._undo: list[Callable[[], object]] = []
         self._accumulators: list[object] = []
@@ -177,7 +177,7 @@ class Replica:
             if self._options.compression and parameter.dtype == torch.float32:
                 member.store.set_gradient_compression({"type": self._options.compression}, key=name)
             self._hook_member(member)
-            self.members[name] = member
+            self.members[name] = self._members_by_id[id(parameter)] = member
 
     def _sharing_memory(self) -> set[int]:
         by_storage = collections.defaultdict(list)
@@ -213,25 +213,25 @@ class Replica:
     # ---- Modules ----
 
     def _hook_modules(self) -> None:
-        names = {id(parameter): name for name, parameter in self.parameters.items()}
         for path, module in self.model.named_modules():
             if forward.can_hook(module):
-                own = [names[id(parameter)] for parameter in module.parameters(recurse=False)]
                 station = forward.Station(
                     path or type(module).__name__,
                     module,
                     self.order,
-                    functools.partial(self._before_forward, own),
+                    self._before_forward,
+                    self._before_use,
                     self.exchange.after_forward if module is self.model else None,
                 )
                 self._undo.append(station.remove)
 
-    def _before_forward(self, own_parameters: list[str]) -> None:
+    def _before_forward(self) -> None:
         self.exchange.before_forward()
         self._buffers.receive()
-        for name in own_parameters:
-            if name in self.members:
-                self.members[name].before_own_forward()
+
+    def _before_use(self, parameter: object) -> None:
+        if id(parameter) in self._members_by_id:
+            self._members_by_id[id(parameter)].before_use()
 
     def _after_pass(self) -> None:
         if self._options.broadcast_buffers:

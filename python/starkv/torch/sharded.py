@@ -20,6 +20,8 @@ class ShardedParameter(Member):
         self._description = self._describe()
         self._is_stale = False
         self._is_read_whole = not self.is_table
+        self._has_hidden_uses = False
+        self._updates_expected = 0
         self._wrap()
         self.store.init(self.name, self._weights)
         self._weights.wait_write()
@@ -120,6 +122,7 @@ class ShardedParameter(Member):
         """After the store has been told to make one."""
         self.watch.close()
         torch.autograd.graph.increment_version(self.parameter)
+        self._updates_expected += 1
         self._is_stale = True
         if self._is_read_whole:
             self._pull()
@@ -132,13 +135,28 @@ class ShardedParameter(Member):
 
     def after_step(self) -> None:
         self.loan.is_locked = False
-        if self.has_views() or self.watch.is_held_natively():
+        if self._has_hidden_uses or self.has_views() or self.watch.is_held_natively():
             self.settle()
 
-    def before_own_forward(self) -> None:
-        super().before_own_forward()
+    def before_use(self) -> None:
+        super().before_use()
         if not self.is_table:
             self.settle()
+
+    def before_gradient(self) -> None:
+        """A gradient proves a use. One that we have not seen is safe only before any update."""
+        super().before_gradient()
+        if self.watch.is_closed and not self.is_table:
+            is_first_step = self._updates_expected == 1  # that one brought rank 0's weights
+            self._has_hidden_uses = True
+            self.settle()
+            if not is_first_step:
+                raise starkv.Error(
+                    f"{self.name} was used before its update had arrived, by C++ code or "
+                    "TorchScript or by a forward from before optimizer.step(). Give such code "
+                    "module.weight, and not a reference that was kept from earlier",
+                    starkv.Status.STATE,
+                )
 
     def settle(self) -> None:
         if self.watch.is_closed:

@@ -107,6 +107,7 @@ class WatchedParameter(Parameter):
         return repr(Parameter(self.data, self.requires_grad))
 
 
+@torch.compiler.disable
 def _settled(parameter: Parameter) -> Watch:
     watch = _watches[id(parameter)]
     if watch.is_closed:

@@ -11,7 +11,7 @@ ROWS = 300
 
 class OnFeatures(nn.Module):
     def inputs(self, random):
-        return torch.randn(BATCH, FEATURES, generator=random).to(self.last.weight.dtype)
+        return torch.randn(BATCH, FEATURES, generator=random).to(next(self.parameters()).dtype)
 
 
 class MLP(OnFeatures):

@@ -60,3 +60,8 @@ def test_clipping():
     torch.testing.assert_close(
         [ours.notes, ours.weights()], [plain.notes, plain.weights()], **ROUNDING
     )
+
+
+def test_a_negated_view_is_refused():
+    with pytest.raises(starkv.Error, match="negated view"):
+        starkv.Tensor(torch.tensor([1j]).conj().imag)

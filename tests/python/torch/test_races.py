@@ -10,6 +10,7 @@ import pickle
 import threading
 
 import pytest
+import starkv
 import torch
 from job import RANK, delay, wait_for
 from models import CLASSES, FEATURES, MLP, Convolutional, OnFeatures, Sparse, Transformer
@@ -139,7 +140,7 @@ READERS = {
     "tolist": lambda model: torch.tensor(model.last.weight.tolist()),
     "repr": lambda model: torch.tensor(float(repr(model.last.weight).split("[[")[1].split(",")[0])),
     "storage": lambda model: torch.tensor([]).set_(model.last.weight.untyped_storage()),
-    "constructor": lambda model: nn.Parameter(model.last.weight),
+    "constructor": lambda model: nn.Parameter(model.last.weight.data),
     "assignment": lambda model: torch.empty(CLASSES, 16).copy_(model.last.weight),
     "aten": lambda model: torch.ops.aten.mul(model.last.weight, 2),
     "function": lambda model: Doubled.apply(model.last.weight),
@@ -190,11 +191,16 @@ def test_a_view_that_was_kept_from_earlier(name, taken):
     follows(loop, oracle=ByHand, before=keep if taken == "before" else None)
 
 
+def script(target):
+    """Newer releases of PyTorch still run TorchScript, but no longer export its compiler."""
+    return getattr(torch.jit, "script", torch.jit._script.script)(target)
+
+
 def scripted_linear():
     def linear(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
         return x @ weight.T
 
-    return torch.jit.script(linear)
+    return script(linear)
 
 
 class OutOfTurn(MLP):
@@ -223,9 +229,46 @@ class AttentionFirst(OnFeatures):
         return self.last(self.attention(x, x, x)[0])
 
 
+class KeptReference(MLP):
+    """Gives TorchScript a weight that it has not fetched from its module."""
+
+    takes_detour = True
+
+    def __init__(self):
+        super().__init__()
+        self.middle.bias.requires_grad_(False)
+        self.linear, self.kept = scripted_linear(), [self.middle.weight]
+
+    def forward(self, x):
+        x = self.first(x).tanh()
+        return self.last(self.linear(x, self.kept[0]) if self.takes_detour else x)
+
+
+def test_an_unseen_use_after_an_update_is_an_error():
+    trainer = StarKV(KeptReference).start()
+    trainer.model.takes_detour = False
+    trainer.train(1)
+    starkv.wait_all()
+    trainer.model.takes_detour = True
+    with pytest.raises(starkv.Error, match="middle.weight was used before its update had arrived"):
+        trainer.backward()
+    trainer.train(1)
+
+
+@both_forms
+def test_a_compiled_model(update_in_backward):
+    def loop(trainer):
+        if isinstance(trainer, StarKV):
+            trainer.network = torch.compile(trainer.network, backend="eager")
+        for _ in range(3):
+            step_with_rank_1_late(trainer)
+
+    follows(loop, OutOfTurn, update_in_backward=update_in_backward)
+
+
 def with_a_scripted_layer():
     model = MLP()
-    model.first = torch.jit.script(model.first)
+    model.first = script(model.first)
     return model
 
 
@@ -233,6 +276,7 @@ MODELS = {
     "functional": OutOfTurn,
     "attention": AttentionFirst,
     "scripted_function": lambda: OutOfTurn(scripted_linear()),
+    "kept_reference": KeptReference,
     "scripted_layer": with_a_scripted_layer,
     "transformer": Transformer,
     "sparse": Sparse,
