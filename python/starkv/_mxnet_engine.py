@@ -10,6 +10,7 @@ import atexit
 import ctypes
 import itertools
 import os
+import sys
 import threading
 import time
 from ctypes import CFUNCTYPE, POINTER, byref, c_bool, c_int, c_void_p
@@ -166,3 +167,5 @@ def _after_fork() -> None:
 atexit.register(_before_mxnet_exits)
 # MXNet waits for its engine inside fork(), where this thread holds the GIL that `_poll` needs.
 os.register_at_fork(before=drain, after_in_child=_after_fork)
+if sys.version_info < (3, 10):  # its subprocess module forks, and runs no such handler
+    sys.addaudithook(lambda event, _: drain() if event == "subprocess.Popen" else None)

@@ -1,6 +1,7 @@
 """The order between MXNet's operations and StarKV's, and what failures do. For two ranks."""
 
 import os
+import subprocess
 import threading
 
 import mxnet as mx
@@ -136,7 +137,15 @@ def test_a_failure_is_raised_where_the_result_is_read(kv):
         result.asnumpy()
 
 
-def test_fork_with_an_operation_in_flight(kv, meet):
+def fork():
+    child = os.fork()
+    if child == 0:
+        os._exit(0)
+    return os.waitpid(child, 0)[1]
+
+
+@pytest.mark.parametrize("run_child", [fork, lambda: subprocess.call(["true"])])
+def test_a_child_process_with_an_operation_in_flight(kv, meet, run_child):
     value = mx.nd.ones(2)
     kv.init(0, value)
     if RANK == 1:
@@ -144,8 +153,5 @@ def test_fork_with_an_operation_in_flight(kv, meet):
     kv.pushpull(0, value)
     if RANK == 0:
         meet()
-    child = os.fork()
-    if child == 0:
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] == 0
+    assert run_child() == 0
     assert value.asnumpy().tolist() == [2, 2]
