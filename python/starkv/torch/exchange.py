@@ -112,11 +112,11 @@ class Exchange:
     def _send(self, member: Member) -> None:
         if self._update_in_backward and isinstance(member, ShardedParameter):
             member.prepare_update(self._settings_in_backward[member.name])
-            member.send()
             if member.has_views():  # which the rest of backward may read
+                member.send()
                 self._postponed.append(member)
             else:
-                member.expect_update()
+                member.send_and_expect_update()
         else:
             member.send()
         self._unsent.pop(member.name, None)

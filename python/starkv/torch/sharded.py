@@ -103,6 +103,21 @@ class ShardedParameter(Member):
     # ---- Gradients out, and weights in ----
 
     def send(self) -> None:
+        self.store.push(self.name, self._lend_gradient(), priority=self.priority)
+
+    def send_and_expect_update(self) -> None:
+        """A separate pull's request would queue behind all slices of the push."""
+        value = self._lend_gradient()
+        if self.is_table or isinstance(value, starkv.RowSparse):
+            self.store.push(self.name, value, priority=self.priority)
+            self.expect_update()
+            return
+        self._become_stale()
+        memory.follow_stream(self._weights, self._source.device)
+        self.store.pushpull(self.name, value, out=self._weights, priority=self.priority)
+        self._is_stale = False
+
+    def _lend_gradient(self) -> object:
         self.loan.take_back()
         gradient = self.parameter.grad
         value: starkv.Tensor | starkv.RowSparse | None = None
@@ -110,23 +125,24 @@ class ShardedParameter(Member):
             value = memory.rows_from(gradient)
         elif gradient is not None:
             value = memory.wrap(self.layout.to_key(gradient.to_dense()).contiguous())
-        self.store.push(
-            self.name, starkv.NO_GRADIENT if value is None else value, priority=self.priority
-        )
         self.loan = Loan(self.name, gradient, value)
+        return starkv.NO_GRADIENT if value is None else value
 
     def has_views(self) -> bool:
         return self.watch.has_views(self._our_views)
 
     def expect_update(self) -> None:
         """After the store has been told to make one."""
+        self._become_stale()
+        if self._is_read_whole:
+            self._pull()
+        self._is_read_whole = not self.is_table
+
+    def _become_stale(self) -> None:
         self.watch.close()
         torch.autograd.graph.increment_version(self.parameter)
         self._updates_expected += 1
         self._is_stale = True
-        if self._is_read_whole:
-            self._pull()
-        self._is_read_whole = not self.is_table
 
     def _pull(self) -> None:
         memory.follow_stream(self._weights, self._source.device)
