@@ -221,7 +221,7 @@ def parse_settings() -> argparse.Namespace:
         layers=(8, "layers"),
         width=(1024, "a layer has N x N float32 weights"),
         batch=(384, "rows on each rank"),
-        steps=(10, "timed steps in a run, after the warm-up"),
+        steps=(30, "timed steps in a run, after the warm-up"),
         rounds=(5, "runs of each mode"),
     )
     parser.add_argument("--modes", type=mode_list, default=DEFAULT_MODES, help="with commas")

@@ -28,6 +28,9 @@ def _storage_users(tensor: torch.Tensor) -> int:
     return int(torch._C._storage_Use_Count(tensor.untyped_storage()._cdata))
 
 
+_USERS_OF_A_LONE_TENSOR = _storage_users(torch.empty(1, device="cpu"))
+
+
 class Watch:
     def __init__(self, parameter: Parameter, watcher: Watcher) -> None:
         self.parameter = parameter
@@ -73,7 +76,7 @@ class Watch:
 
     def count_views(self) -> int:
         """Of the tensors on the memory, those besides the parameter and `data`."""
-        return _storage_users(self.data) - _storage_users(torch.empty(1, device="cpu")) - 1
+        return _storage_users(self.data) - _USERS_OF_A_LONE_TENSOR - 1
 
     def is_held_natively(self) -> bool:
         """Whether C++ code, such as TorchScript, holds the parameter itself. Python's object and
