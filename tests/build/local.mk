@@ -1,13 +1,13 @@
 # Tests of the build system and of the maintainers' scripts.
-build_tests = \
-	tests/build/configure.sh \
-	tests/build/exports.sh \
-	tests/build/install.sh \
-	tests/build/starpu_script.sh \
-	tests/build/testhosts.sh
+build_tests = tests/build/exports.sh tests/build/install.sh tests/build/testhosts.sh
+# These run none of this build's code, so sanitizers would add nothing to them.
+source_tests = tests/build/configure.sh tests/build/starpu_script.sh
 
 TESTS += $(build_tests)
-EXTRA_DIST += $(build_tests) tests/build/common.sh tests/build/foreign_leaks.c \
+if !SANITIZED
+TESTS += $(source_tests)
+endif
+EXTRA_DIST += $(build_tests) $(source_tests) tests/build/common.sh tests/build/foreign_leaks.c \
 	tests/build/leaks.supp tests/build/outside.c
 
 AM_TESTS_ENVIRONMENT += \

@@ -24,5 +24,7 @@ tests_kernels_test_optimizers_LDADD = tests/libsuite.la -lm
 tests_kernels_test_torch_LDADD = tests/libharness.la -lm
 EXTRA_DIST += tests/kernels/torch_results.py tests/kernels/torch_results.txt
 
+if !SANITIZED
 TESTS += tests/kernels/neon.sh
+endif
 EXTRA_DIST += tests/kernels/neon.sh tests/kernels/standalone.c

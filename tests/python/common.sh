@@ -22,7 +22,8 @@ use_python() {
     export STARKV_LIBRARY=$top_builddir/.libs/libstarkv.so
     [[ -f $STARKV_LIBRARY ]] || skip "built without the shared library"
     export PYTHONPATH=$top_srcdir/python:$top_srcdir/tests/python
-    export PYTHONDONTWRITEBYTECODE=1 PYTHONUNBUFFERED=1 TMPDIR=$scratch
+    export PYTHONPYCACHEPREFIX=$top_builddir/tests/python/__pycache__
+    export PYTHONUNBUFFERED=1 TMPDIR=$scratch
     export STARKV_DEVICES=${STARKV_DEVICES:-none} STARKV_TIMEOUT=${STARKV_TIMEOUT:-60}
     export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MXNET_STORAGE_FALLBACK_LOG_VERBOSE=0
 }

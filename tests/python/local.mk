@@ -2,3 +2,8 @@
 TESTS += tests/python/runner.sh
 EXTRA_DIST += pyproject.toml python/build_hook.py tests/python/common.sh \
 	tests/python/exit_on_failure.py tests/python/runner.sh
+
+clean-local: clean-python-cache
+.PHONY: clean-python-cache
+clean-python-cache:
+	rm -rf tests/python/__pycache__
