@@ -90,8 +90,10 @@ def _of_dlpack(array: object) -> Memory:
     if not is_contiguous and elements:
         raise _not_contiguous(shape)
     address = tensor.data + tensor.byte_offset
+    # PyTorch's capsule holds only the tensor, which `tensor.data = ...` gives another storage.
+    owner = (capsule, array.untyped_storage()) if hasattr(array, "untyped_storage") else capsule
     return Memory(
-        capsule, address, tensor.dtype(), shape, elements, is_read_only, device == _dlpack.CUDA
+        owner, address, tensor.dtype(), shape, elements, is_read_only, device == _dlpack.CUDA
     )
 
 

@@ -44,6 +44,18 @@ def test_memory_is_shared_and_kept_while_in_use(local, form):
     eventually(lambda: local.wait() or alive() is None)
 
 
+def test_a_storage_is_kept_when_its_tensor_gets_another(local):
+    gate, storages = Gate(local), [floats(1, 2)]
+    alive, tensor = weakref.ref(storages[0]), Handmade(storages[0].ctypes.data, (2,))
+    tensor.untyped_storage = lambda: storages[0]
+    local.pushpull(gate.key, tensor)
+    storages[0] = floats(0)
+    is_kept = alive() is not None
+    gate.open()
+    local.wait()
+    assert is_kept
+
+
 @each_form
 def test_temporaries_are_let_go_without_a_wait(local, form):
     local.init("w", floats(0))
