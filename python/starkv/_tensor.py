@@ -186,6 +186,10 @@ class Tensor(Held):
         )
 
     def close(self) -> None:
+        region = self._region
+        if region is not None and region.registry.runtime.pointer is not None:
+            if not region.registry.is_live(region):  # another view has taken its place
+                wait_for_memory(self._open_memory(), lib.skv_wait_write_for)
         super().close()
         self._array = self._memory = None
 

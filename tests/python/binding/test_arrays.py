@@ -300,6 +300,14 @@ def test_closing_a_tensor_waits_and_lets_go(local):
             call()
 
 
+def test_closing_a_tensor_waits_for_a_view_that_has_taken_its_place(local):
+    gate, array = Gate(local), floats(0, 0, 0)
+    with starkv.Tensor(array):
+        local.pushpull(gate.key, floats(1, 2), out=array[1:])
+        gate.open_soon()
+    assert array.tolist() == [0, 1, 2]
+
+
 def test_objects_that_are_dropped_are_destroyed():
     closed = []
 
