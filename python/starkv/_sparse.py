@@ -65,7 +65,10 @@ def _as_rows(rows: NDArray[Any], given: str, dtype: str) -> NDArray[Any]:
     )
     if rows.size and not is_convertible:
         raise Error(f"the rows are {given}, which a RowSparse of {dtype} does not convert")
-    return np.ascontiguousarray(rows, NUMPY_TYPES[dtype])
+    converted = np.ascontiguousarray(rows, NUMPY_TYPES[dtype])
+    if dtype.startswith("int") and given != dtype and (converted != rows).any():
+        raise Error(f"the rows have a number that does not fit in {dtype}")
+    return converted
 
 
 class RowSparse(Held):
@@ -88,7 +91,10 @@ class RowSparse(Held):
         extents = shape if isinstance(shape, Sequence) else (shape,)
         self._shape = tuple(integer("an extent", extent, INT64) for extent in extents)
         self._dtype = dtype_name(dtype)
-        self._region = _runtime.current().registry.create_sparse(self._dtype, self._shape)
+        registry = _runtime.current().registry
+        if registry.loose or registry.dropped:
+            registry.sweep(2)
+        self._region = registry.create_sparse(self._dtype, self._shape)
         if ids is not None or rows is not None:
             self._fill(ids, rows)
 

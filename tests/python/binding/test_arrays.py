@@ -328,8 +328,9 @@ def test_objects_that_are_dropped_are_destroyed():
     regions = starkv._runtime.current().registry.regions
     for _ in range(100):
         starkv.RowSparse((5, 1), [1], [[1]])
+    assert len(regions) < 50
     eventually(lambda: starkv.create().close() or starkv._runtime.current().failure)
-    assert closed and len(regions) < 50
+    assert closed
     with refused("TASK", "not finite"):
         starkv.wait_all()
 

@@ -138,6 +138,7 @@ def test_bfloat16_rows_are_bit_patterns(kv):
         (((3, 2), None, [[1, 2]]), "needs their ids"),
         (((3, 2), [0.5], [[1, 2]]), "not float64"),
         (((3, 2), [0], [[1.5, 2]], "int32"), "does not convert"),
+        (((3, 2), [0], [[2**40, 2]], "int32"), "does not fit"),
         (((3, 2), [0], [[1.5, 2]], "bfloat16"), "does not convert"),
         (((3, 2), None, None, "uint8"), "'float32'"),
         (((),), "at least one dimension"),
