@@ -90,6 +90,13 @@ def finish_interrupted(seconds: float = math.inf) -> None:
         _finish(_unfinished, seconds)
 
 
+def before_change(store: object) -> None:
+    """After a change, a save or barrier like the store's interrupted one is not a repetition."""
+    call = _unfinished
+    if call is not None and store in call.identity:
+        finish_interrupted()
+
+
 def refuse_on_worker(name: str) -> None:
     if this_thread.is_worker:
         raise Error(f"{name} cannot wait inside an updater or a custom store", Status.STATE)

@@ -22,6 +22,7 @@ from ._arguments import (
 )
 from ._handle import Handle
 from ._library import lib
+from ._meetings import before_change
 from ._regions import Registry
 from ._sparse import id_lists
 from ._tensor import Array, submit
@@ -43,6 +44,8 @@ class Operations:
 
     def _one(self, function: Any, key: Any, array: Array, is_output: bool, *rest: Any) -> None:
         name = key_to_c(key)
+        if not is_output:
+            before_change(self._handle)
         submit(
             self._registry,
             self._handle,
@@ -58,6 +61,8 @@ class Operations:
             self._one(one, key, arrays, are_outputs, last)
             return
         keys, arrays = flatten("out" if are_outputs else "value", key, arrays)
+        if not are_outputs:
+            before_change(self._handle)
         submit(
             self._registry,
             self._handle,
@@ -91,6 +96,7 @@ class Operations:
                     store, *entries(keys, tensors), *entries(out_keys, tensors[count:]), *rest
                 )
 
+        before_change(self._handle)
         submit(self._registry, self._handle, arrays, 0 if out is None else count, action)
 
     def init(
@@ -193,6 +199,7 @@ class Operations:
 
     def begin_step(self) -> None:
         """Until the commit, pushes travel and add up, but no key is updated."""
+        before_change(self._handle)
         self._handle.call(lib.skv_step_begin)
 
     def commit_step(

@@ -11,6 +11,7 @@ from ._arguments import Key, choice, key_to_c, number, positive
 from ._errors import Error
 from ._handle import Handle
 from ._library import lib
+from ._meetings import before_change
 from ._optimizers import Optimizer
 from ._updaters import Updater, run_updater
 
@@ -28,6 +29,10 @@ class Rules:
     _updaters: dict[Any, Updater]
 
     def _set(self, setting: str, key: Key | None, *arguments: Any) -> None:
+        before_change(self._handle)
+        self._call(setting, key, *arguments)
+
+    def _call(self, setting: str, key: Key | None, *arguments: Any) -> None:
         if key is None:
             self._handle.call(getattr(lib, f"skv_store_{setting}"), *arguments)
         else:
@@ -47,7 +52,7 @@ class Rules:
     def get_optimizer(self, *, key: Key | None = None) -> Optimizer:
         """The one in force. Raises Error, with Status.STATE, if the rule is not an optimizer."""
         struct = c.Optimizer()
-        self._set("get_optimizer", key, struct)
+        self._call("get_optimizer", key, struct)
         return _optimizers.from_c(struct)
 
     def set_updater(
@@ -74,6 +79,7 @@ class Rules:
 
     def set_replace(self, key: Key) -> None:
         """For a key without gradients, such as a metric: the total replaces its value."""
+        before_change(self._handle)
         self._handle.call(lib.skv_key_set_replace, key_to_c(key))
 
     def set_gradient_options(

@@ -65,10 +65,12 @@ class Store(Operations, Rules, Files):
 
     def delete(self, key: Key) -> None:
         """Removes the key and its optimizer state, on all ranks."""
+        _meetings.before_change(self._handle)
         self._handle.call(lib.skv_delete, key_to_c(key))
 
     def clear_failure(self, key: Key) -> None:
         """After a round has failed, on all ranks: removes the key's mark, and keeps its value."""
+        _meetings.before_change(self._handle)
         self._handle.call(lib.skv_clear_failure, key_to_c(key))
 
     def wait(self, array: Array = None) -> None:

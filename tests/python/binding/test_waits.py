@@ -109,6 +109,28 @@ def test_the_failure_of_an_interrupted_call_is_not_lost(local, tmp_path):
         local.barrier()
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda kv: kv.push("w", floats(2)),
+        lambda kv: kv.push(["w"], [floats(2)]),
+        lambda kv: kv.pushpull("w", floats(2)),
+    ],
+)
+def test_a_save_after_a_change_is_not_the_interrupted_one(local, tmp_path, change):
+    local.init("w", floats(1))
+    gate, path = Gate(local), tmp_path / "saved"
+    local.push(gate.key, floats(1, 2))
+    interrupt(lambda: local.save(path))
+    gate.open()
+    eventually(path.exists)
+    change(local)
+    local.save(path)
+    local.overwrite("w", floats(0))
+    local.load(path)
+    assert pulled(local, "w").tolist() == [2]
+
+
 def test_ctrl_c_at_any_moment_leaves_the_memory_usable(local):
     random = np.random.default_rng(3)
     flat = np.zeros(8, np.float32)
