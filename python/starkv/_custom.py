@@ -8,6 +8,7 @@ import threading
 from collections.abc import Collection
 from typing import Any, Callable, ClassVar, TypeVar, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _optimizers
@@ -41,7 +42,7 @@ class Request:
     """One operation on one key or, in an ordered store, on one slice of it.
 
     input, output: flat NumPy arrays in the key's type, but float32 for the 16-bit types. Fill
-        `output` in place. `input` is None in a pull, and in a broadcast but on the root.
+        or assign `output`. `input` is None in a pull, and in a broadcast but on the root.
     offset, elements: where the arrays begin in the flattened key, and the size of that.
     root, priority, discards_output, optimizer, resets_state, path: as in skv_request.
     """
@@ -70,6 +71,10 @@ class Request:
     def output(self) -> NDArray[Any]:
         return self._output.view()
 
+    @output.setter
+    def output(self, value: NDArray[Any]) -> None:
+        np.copyto(self._output, value)
+
     def defer(self) -> None:
         """Inside the method that got it: the request will end through complete()."""
         self._is_deferred = True
@@ -92,7 +97,10 @@ class Request:
         # To C, every request is deferred, so that there is one way to end it.
         lib.skv_request_defer(self._address)
         try:
-            method(self)
+            result = method(self)
+            if isinstance(result, np.ndarray) and self._output.size and not self._is_deferred:
+                if not np.may_share_memory(result, self._output):
+                    raise TypeError("the method has returned an array; it must fill request.output")
         except BaseException as failure:
             self._end(failure)
         else:

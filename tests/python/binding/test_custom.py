@@ -89,6 +89,24 @@ def test_an_exception_in_the_constructor_refuses_the_store(register):
     assert isinstance(caught.value.__cause__, OSError)
 
 
+def test_an_output_may_be_assigned_but_not_returned(register):
+    class Halving(Doubling):
+        def pushpull(self, request):
+            if request.key == "returned":
+                return request.input / 2
+            request.output = request.input
+            request.output /= 2
+
+    with register(Halving) as kv:
+        value = floats(2, 4)
+        kv.pushpull("assigned", value)
+        kv.wait(value)
+        assert value.tolist() == [1, 2]
+        kv.pushpull("returned", value)
+        with refused("TASK", "must fill request.output"):
+            kv.wait(value)
+
+
 @pytest.mark.parametrize("way", ["raise", "thread", "poll"])
 def test_requests_end_in_several_ways(register, way):
     seen = []
