@@ -85,7 +85,10 @@ class Rules:
     def set_gradient_options(
         self, *, mean: bool | None = False, clip_value: float | None = None, key: Key | None = None
     ) -> None:
-        """`mean` divides totals by the number of ranks, and `clip_value` bounds each element."""
+        """`mean` divides totals by the number of ranks, and `clip_value` bounds each element.
+
+        Each call sets both. `mean=None` alone returns a key to the store's options.
+        """
         options = c.GradientOptions(mean=bool(mean), clip_value=positive("clip_value", clip_value))
         is_reset = mean is None and clip_value is None
         self._set("set_gradient_options", key, None if is_reset else options)

@@ -163,6 +163,8 @@ def create(
 
 def leave(*stores: Store) -> None:
     """Leaves several stores at once, for a trainer that uses them all in each step."""
+    if not all(isinstance(store, Store) for store in stores):
+        raise TypeError("leave() takes stores, each as an argument of its own")
     handles = [store._handle for store in stores]
 
     def with_pointers(*pointers: int) -> None:
