@@ -11,7 +11,7 @@ import torch
 
 import starkv
 
-from .memory import Parcel
+from .memory import Parcel, bytes_of
 
 # No parameter has such names: a module refuses an empty part.
 _SCRATCH_KEY = ".scratch"
@@ -68,7 +68,7 @@ class Buffers:
         self._modules = modules
         self._words = 0  # in the key, if there is one
         self._parcel: Parcel | None = None
-        self._sent: list[tuple[torch.Tensor, int]] = []
+        self._sent: list[tuple[torch.Tensor, int, torch.Tensor]] = []  # with version and bytes
 
     def present(self) -> list[torch.Tensor]:
         found = {
@@ -88,17 +88,19 @@ class Buffers:
         if self._words not in (0, len(parcel.words)):
             self._store.delete(_BUFFERS_KEY)
         self._words = len(parcel.words)
-        self._store.broadcast(_BUFFERS_KEY, parcel.words, priority=1)
         if self._store.rank != 0:
             self._parcel = parcel
-            self._sent = [(buffer, buffer._version) for buffer in buffers]
+            self._sent = [(each, each._version, bytes_of(each).clone()) for each in buffers]
+        self._store.broadcast(_BUFFERS_KEY, parcel.words, priority=1)
 
     def receive(self) -> None:
-        """A buffer that the caller has set meanwhile, as load_state_dict() does, is left alone."""
+        """A buffer that the caller has set meanwhile, as load_state_dict() does, is left alone.
+        A write through `.data` shows only in the bytes."""
         if self._parcel is None:
             return
         self._store.wait(self._parcel.words)
-        for (buffer, version), theirs in zip(self._sent, self._parcel.contents):
-            if buffer._version == version and buffer.shape == theirs.shape:
+        for (buffer, version, ours), theirs in zip(self._sent, self._parcel.contents):
+            is_in_place = buffer._version == version and buffer.shape == theirs.shape
+            if is_in_place and torch.equal(bytes_of(buffer), ours):
                 buffer.data.copy_(theirs)
         self._parcel, self._sent = None, []

@@ -57,7 +57,7 @@ def clip(replicas: Sequence[Replica], parameters: Iterable[torch.Tensor], max_no
             parameter.grad = None
     elif factor < 1:
         for exchange, part in on_stores.items():
-            exchange.limit_norm(part * factor)
+            exchange.clip(part, factor)
         for _, gradient in here:
             gradient.detach().mul_(factor)
     return norm

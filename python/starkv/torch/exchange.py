@@ -57,6 +57,7 @@ class Exchange:
         self._postponed: list[ShardedParameter] = []
         self._settings_in_backward: dict[str, starkv.Optimizer] = {}
         self._commit_options: dict[str, Any] = {}
+        self._clipped_by = 1.0  # which the store applies, and `.grad` does not show
 
     @property
     def sharded(self) -> list[ShardedParameter]:
@@ -97,6 +98,15 @@ class Exchange:
         if self._phase is Phase.UNSENT:
             self._begin_pass()
         self._send(member)
+
+    def after_newcomer(self) -> None:
+        """A parameter that is no member yet has a gradient, which the end of the pass sends."""
+        if self._phase is Phase.SENT:
+            self._withdraw()
+        if not self.is_paused:
+            self._queue_end()
+            if self._phase is Phase.UNSENT:
+                self._begin_pass()
 
     # ---- One pass ----
 
@@ -145,6 +155,8 @@ class Exchange:
     def _withdraw(self) -> None:
         if not self._update_in_backward:
             self._store.commit_step(skip=True)
+            for member in self.sharded if self._clipped_by < 1 else ():
+                member.scale_gradient(self._clipped_by)
         elif self.sharded:
             raise starkv.Error(
                 "with update_in_backward, backward has already applied its gradients, and "
@@ -152,7 +164,7 @@ class Exchange:
                 "batches, leave update_in_backward off",
                 starkv.Status.STATE,
             )
-        self._commit_options = {}
+        self._commit_options, self._clipped_by = {}, 1.0
         self._phase = Phase.UNSENT
 
     def _complete(self) -> None:
@@ -185,8 +197,9 @@ class Exchange:
         self._store.wait(norm)
         return min(norm.item(), self._commit_options.get("max_norm", float("inf")))
 
-    def limit_norm(self, limit: float) -> None:
-        self._commit_options["max_norm"] = max(limit, sys.float_info.min)
+    def clip(self, norm: float, factor: float) -> None:
+        self._commit_options["max_norm"] = max(norm * factor, sys.float_info.min)
+        self._clipped_by *= factor
 
     def skip_update(self) -> None:
         self._commit_options = {"skip": True}
@@ -204,7 +217,7 @@ class Exchange:
                     member.expect_update()
         self._phase = Phase.UNSENT
         self._active = {}
-        self._commit_options = {}
+        self._commit_options, self._clipped_by = {}, 1.0
         for member in sharded:
             member.after_step()
         if self._update_in_backward and settings != self._settings_in_backward:

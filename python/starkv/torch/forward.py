@@ -28,6 +28,11 @@ def can_hook(module: torch.nn.Module) -> bool:
     return not isinstance(module, getattr(torch.jit, "ScriptModule", ()))
 
 
+def is_hooked(module: torch.nn.Module) -> bool:
+    """Two models may share a module that has no parameters."""
+    return id(module) in _stations
+
+
 class _Parameters(dict[str, Any]):
     """A module's table, which sees `module.weight` before C++ code or TorchScript is given it."""
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import starkv
 
@@ -44,6 +46,8 @@ class Replica:
         self._accumulators: list[object] = []
         self._hidden: list[tuple[nn.Parameter, torch.Tensor | None]] = []
         self._loading: dict[str, Any] = {}
+        # How many parameters each optimizer had when _check_optimizer() last passed it.
+        self._checked = weakref.WeakKeyDictionary[torch.optim.Optimizer, int]()
 
         # An open step holds back all pushes to its store, so means need a store of their own.
         self._updates = starkv.create(options.store)
@@ -87,6 +91,7 @@ class Replica:
         self._updates.wait()
         for member in sharded.values():
             member.after_step()
+        self._hook_frozen()
         self._hook_modules()
         self._hook_optimizer()
 
@@ -96,14 +101,9 @@ class Replica:
         return {name: each for name, each in members if isinstance(each, ShardedParameter)}
 
     def finish(self) -> None:
-        groups = self._groups()
+        self.optimizer.state.update(self._plain_state())
         for member in self.sharded.values():
-            entry = state.fetch(member, with_master=False)
             member.settle()
-            if entry:
-                self.optimizer.state[member.parameter] = state.as_torch_keeps_it(
-                    entry, member.parameter, groups.get(id(member.parameter), {})
-                )
         self._buffers.receive()
         self._unhook()
         self._updates.close()
@@ -150,6 +150,7 @@ class Replica:
         return [self.members[name] for name in names]
 
     def _enrol(self, names: list[str]) -> None:
+        self._checked.clear()
         groups = self._groups()
         embeddings = [
             each
@@ -210,11 +211,26 @@ class Replica:
         ]
         self._undo += [hook.remove for hook in hooks]
 
+    def _hook_frozen(self) -> None:
+        """Parameters that are unfrozen later may be the only ones that a backward reaches."""
+
+        def after_accumulation(parameter: torch.Tensor) -> None:
+            if id(parameter) not in self._members_by_id:
+                self.exchange.after_newcomer()
+
+        for parameter in self.parameters.values():
+            is_trainable = parameter.is_floating_point() or parameter.is_complex()
+            if is_trainable and not parameter.requires_grad and not parameter.is_inference():
+                parameter.requires_grad = True  # or PyTorch refuses the hook
+                hook = parameter.register_post_accumulate_grad_hook(after_accumulation)
+                parameter.requires_grad = False
+                self._undo.append(hook.remove)
+
     # ---- Modules ----
 
     def _hook_modules(self) -> None:
         for path, module in self.model.named_modules():
-            if forward.can_hook(module):
+            if forward.can_hook(module) and not forward.is_hooked(module):
                 station = forward.Station(
                     path or type(module).__name__,
                     module,
@@ -244,6 +260,7 @@ class Replica:
     def _hook_optimizer(self) -> None:
         optimizer = self.optimizer
         hooks = [
+            register_optimizer_step_pre_hook(self._check_optimizer),
             optimizer.register_step_pre_hook(self._before_step),
             optimizer.register_step_post_hook(self._after_step),
             optimizer.register_state_dict_pre_hook(self._before_saving),
@@ -252,6 +269,37 @@ class Replica:
             optimizer.register_load_state_dict_post_hook(self._after_loading),
         ]
         self._undo += [hook.remove for hook in hooks]
+        if optimizers.is_known(optimizer):
+            vars(optimizer)["__getstate__"] = self._pickled_optimizer
+            self._undo.append(lambda: vars(optimizer).pop("__getstate__"))
+
+    @torch.compiler.disable
+    def _check_optimizer(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
+        """Refuses the step of any optimizer that would apply a gradient of this rank alone."""
+        count = sum(len(group["params"]) for group in optimizer.param_groups)
+        if self._checked.get(optimizer) == count:
+            return
+        held = {id(each) for group in optimizer.param_groups for each in group["params"]}
+        # A wrapper, such as Lookahead, leaves the gradients to the optimizer that it holds.
+        is_ours = any(each is self.optimizer for each in [optimizer, *vars(optimizer).values()])
+        for name, member in () if is_ours else self.sharded.items():
+            if id(member.parameter) in held:
+                raise starkv.Error(
+                    f"the store updates {name} for the optimizer that parallelize() was given, so "
+                    "another would apply this rank's gradient and not the mean. To change "
+                    "optimizers, call starkv.torch.finish(model) and parallelize() again. To use "
+                    "both, pass update_on_store=False",
+                    starkv.Status.STATE,
+                )
+        strangers = held - set(map(id, self.parameters.values()))
+        for name, parameter in self.model.named_parameters():
+            if id(parameter) in strangers:
+                raise starkv.Error(
+                    f"{name} joined the model after parallelize(), so its gradient is not "
+                    "averaged. Call starkv.torch.finish(model) and parallelize() again",
+                    starkv.Status.STATE,
+                )
+        self._checked[optimizer] = count
 
     def _before_step(
         self, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -280,6 +328,21 @@ class Replica:
             parameter.grad = gradient
         self.order.next_step()
         starkv.trace.step()
+
+    def _plain_state(self) -> dict[torch.Tensor, state.State]:
+        """What a plain optimizer would keep for the sharded parameters."""
+        groups = self._groups()
+        return {
+            each.parameter: state.as_torch_keeps_it(
+                entry, each.parameter, groups.get(id(each.parameter), {})
+            )
+            for each in self.sharded.values()
+            if (entry := state.fetch(each, with_master=False))
+        }
+
+    def _pickled_optimizer(self) -> dict[str, Any]:
+        fields = type(self.optimizer).__getstate__(self.optimizer)
+        return {**fields, "state": fields["state"] | self._plain_state()}
 
     def _before_saving(self, _: object) -> None:
         for member in self.sharded.values():

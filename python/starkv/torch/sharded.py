@@ -128,6 +128,13 @@ class ShardedParameter(Member):
         self.loan = Loan(self.name, gradient, value)
         return starkv.NO_GRADIENT if value is None else value
 
+    def scale_gradient(self, factor: float) -> None:
+        """The one that was sent and withdrawn, unless the caller has dropped it."""
+        gradient = self.parameter.grad
+        if gradient is not None and self.loan.is_intact(gradient):
+            self.loan.take_back()
+            gradient.detach().mul_(factor)
+
     def has_views(self) -> bool:
         return self.watch.has_views(self._our_views)
 
@@ -191,7 +198,10 @@ class ShardedParameter(Member):
         except starkv.Error as error:
             if error.status != starkv.Status.MISMATCH:
                 raise
-            advice = "All ranks must make the same changes to parameters and to the optimizer"
+            advice = (
+                "All ranks must make the same backward passes and steps, skip the same batches, "
+                "and make the same changes to parameters and to the optimizer"
+            )
             raise starkv.Error(f"{error}. {advice}", error.status) from None
         self.watch.open()
         self.watch.note_versions()

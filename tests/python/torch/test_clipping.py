@@ -103,3 +103,15 @@ def test_clipping_a_plain_model_is_as_in_torch():
     assert float(starkv.torch.clip_grad_norm_(ours.model.parameters(), 0.1)) == expected.clip(0.1)
     gradients = [[value.grad for value in side.model.parameters()] for side in (ours, expected)]
     torch.testing.assert_close(*gradients, **EXACTLY)
+
+
+def test_clipping_after_each_of_several_backward_passes():
+    def loop(trainer):
+        for _ in range(2):
+            trainer.model.zero_grad()
+            for _ in range(3):
+                trainer.backward()
+                trainer.note(trainer.clip(0.2))
+            trainer.update()
+
+    follows(loop)

@@ -6,7 +6,7 @@ import starkv.torch
 import torch
 from job import RANK
 from models import MLP, Sparse
-from trainers import SGD, ByHand, StarKV, Trainer, both_forms, follows, optimizing
+from trainers import ADAM, SGD, ByHand, StarKV, Trainer, both_forms, follows, optimizing
 
 pytestmark = pytest.mark.usefixtures("gloo")
 
@@ -207,3 +207,42 @@ def test_models_that_differ_between_the_ranks():
         starkv.torch.parallelize(trainer.model, trainer.optimizer)
     trainer.train(1)
     follows()
+
+
+def test_another_optimizer_for_sharded_parameters():
+    def loop(trainer):
+        trainer.train(2)
+        trainer.optimizer = ADAM(trainer.model)
+        if isinstance(trainer, StarKV):
+            with pytest.raises(starkv.Error, match=r"first\.weight.*finish"):
+                trainer.optimizer.step()
+            trainer.finish()
+            trainer.start()
+        trainer.train(2)
+
+    follows(loop)
+
+
+def test_an_optimizer_may_wrap_the_one_that_was_given():
+    class Wrapper(torch.optim.Optimizer):
+        def __init__(self, inner):
+            super().__init__(inner.param_groups, {})
+            self.inner = inner
+
+        def step(self):
+            self.inner.step()
+
+    def loop(trainer):
+        trainer.optimizer = Wrapper(trainer.optimizer)
+        trainer.train(2)
+
+    follows(loop)
+
+
+def test_a_parameter_that_joins_the_model_later():
+    trainer = StarKV().start()
+    trainer.train(1)
+    trainer.model.last = MLP().last
+    trainer.optimizer.add_param_group({"params": trainer.model.last.parameters()})
+    with pytest.raises(starkv.Error, match=r"last\.weight joined.*finish"):
+        trainer.train(1)

@@ -1,6 +1,7 @@
 """The weights follow DistributedDataParallel's, for each kind of model."""
 
 import pytest
+import starkv.torch
 import torch
 from job import RANK, delay
 from models import (
@@ -307,3 +308,50 @@ def test_autocast(update_in_backward):
 def test_compression(compression, limit, update_on_store):
     ours = StarKV().start(compression=compression, update_on_store=update_on_store)
     assert ROUNDING["rtol"] / 10 < relative_error(ours, DDP().start(), twenty_steps) < limit
+
+
+def test_a_buffer_that_is_set_through_data():
+    class Scaled(MLP):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("scale", torch.ones(()))
+
+        def forward(self, x):
+            return super().forward(x) * self.scale
+
+    def loop(trainer):
+        for scale in [2, 3, 4]:
+            trainer.train(1)
+            trainer.model.scale.data.fill_(scale)
+
+    follows(loop, Scaled)
+
+
+def test_a_backward_that_reaches_only_parameters_that_were_frozen():
+    def loop(trainer):
+        model = trainer.model
+        model.requires_grad_(False).last.requires_grad_(True)
+        second = torch.optim.SGD(model.last.parameters(), lr=0.1)
+        for _ in range(2):
+            model.zero_grad()
+            trainer.backward()
+            if isinstance(trainer, ByHand):
+                trainer.average()
+            second.step()
+
+    follows(
+        loop,
+        optimizer=lambda model: SGD(model.first),
+        oracle=ByHand,
+        before=lambda trainer: trainer.model.last.requires_grad_(False),
+    )
+
+
+def test_two_models_that_share_an_activation():
+    activation = torch.nn.Tanh()
+    models = [torch.nn.Sequential(torch.nn.Linear(2, 2), activation) for _ in range(2)]
+    for model in models:
+        starkv.torch.parallelize(model, SGD(model))
+    for model in models:
+        starkv.torch.finish(model)
+    assert vars(activation) == vars(torch.nn.Tanh())

@@ -311,3 +311,12 @@ def test_parallelizing_again_after_finish():
         trainer.train(3)
 
     follows(loop, Transformer, ADAM)
+
+
+def test_a_pickled_optimizer_has_its_state():
+    def loop(trainer):
+        trainer.train(2)
+        trainer.note(pickle.loads(pickle.dumps(trainer.optimizer)).state_dict()["state"])
+        trainer.train(1)
+
+    follows(loop, optimizer=ADAM)
