@@ -33,6 +33,8 @@ class ShardedParameter(Member):
         return f"{parameter.dtype} {list(parameter.shape)} on {parameter.device}"
 
     def _wrap(self) -> None:
+        if self.parameter.data_ptr() % self.parameter.itemsize:  # as in a mapped safetensors file
+            self.parameter.data = self.watch.data.clone()
         self._source = self.watch.data
         self._address = self._source.data_ptr()
         views = self.watch.count_views()

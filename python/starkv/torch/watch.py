@@ -106,7 +106,7 @@ class WatchedParameter(Parameter):
     def __deepcopy__(self, memo: dict[int, Any]) -> Parameter:
         return copy.deepcopy(Parameter(self.data, self.requires_grad))
 
-    def __repr__(self, *, tensor_contents: Any = None) -> Any:
+    def __repr__(self, *, tensor_contents: Any = None) -> Any:  # type: ignore[override]
         return repr(Parameter(self.data, self.requires_grad))
 
 

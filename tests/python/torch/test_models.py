@@ -355,3 +355,13 @@ def test_two_models_that_share_an_activation():
     for model in models:
         starkv.torch.finish(model)
     assert vars(activation) == vars(torch.nn.Tanh())
+
+
+def test_a_parameter_that_is_not_aligned():
+    def misalign(trainer):
+        weight = trainer.model.middle.weight
+        file = bytearray(b" " + weight.detach().numpy().tobytes())
+        weight.data = torch.frombuffer(file, dtype=weight.dtype, offset=1).view_as(weight)
+
+    ours, _ = follows(before=misalign)
+    assert "middle.weight" in ours.sharded()
