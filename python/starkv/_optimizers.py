@@ -40,6 +40,11 @@ class Optimizer:
     lazy: bool
     master_weights: bool
 
+    def __new__(cls, *positional: Any, **_: Any) -> Any:
+        if len(positional) > 1:  # torch.optim has them in another order
+            raise TypeError(f"{cls.__name__} takes every argument after lr by its name")
+        return super().__new__(cls)
+
 
 @dataclasses.dataclass(frozen=True)
 class SGD(Optimizer):

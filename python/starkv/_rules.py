@@ -83,7 +83,7 @@ class Rules:
         self._handle.call(lib.skv_key_set_replace, key_to_c(key))
 
     def set_gradient_options(
-        self, *, mean: bool | None = False, clip_value: float | None = None, key: Key | None = None
+        self, *, mean: bool | None, clip_value: float | None = None, key: Key | None = None
     ) -> None:
         """`mean` divides totals by the number of ranks, and `clip_value` bounds each element.
 

@@ -53,13 +53,18 @@ def ftrl(o, w, g, s, t):
 @pytest.mark.parametrize(
     "optimizer, formula",
     [
-        (starkv.SGD(0.1, 0.8, 0.02, True, gradient_scale=0.5), sgd),
+        (starkv.SGD(0.1, momentum=0.8, weight_decay=0.02, nesterov=True, gradient_scale=0.5), sgd),
         (starkv.SGD(lazy=False, master_weights=False), sgd),
-        (starkv.Adam(0.1, [0.7, 0.9], 0.01, 0.02), adam),
+        (starkv.Adam(0.1, betas=[0.7, 0.9], eps=0.01, weight_decay=0.02), adam),
         (starkv.AdamW(0.1), adam),
-        (starkv.Adagrad(0.1, 0.01, 0.02), adagrad),
-        (starkv.RMSprop(0.1, 0.8, 0.01, 0.02, 0.5, True), rmsprop),
-        (starkv.FTRL(0.3, 0.2, 0.7, 0.02), ftrl),
+        (starkv.Adagrad(0.1, eps=0.01, weight_decay=0.02), adagrad),
+        (
+            starkv.RMSprop(
+                0.1, alpha=0.8, eps=0.01, weight_decay=0.02, momentum=0.5, centered=True
+            ),
+            rmsprop,
+        ),
+        (starkv.FTRL(0.3, l1=0.2, beta=0.7, weight_decay=0.02), ftrl),
     ],
 )
 def test_optimizers_follow_their_formulas(kv, optimizer, formula):
@@ -96,7 +101,7 @@ def test_settings_of_the_store_and_of_a_key(kv):
     kv.push([0, "own"], [floats(0), floats(4)])
     assert [pulled(kv, key)[0] for key in (0, "own")] == [-5, -8.5]
     kv.set_optimizer(None, key="own")
-    assert kv.get_optimizer(key="own") == starkv.SGD(4, 0.25) != starkv.Adam(4)
+    assert kv.get_optimizer(key="own") == starkv.SGD(4, momentum=0.25) != starkv.Adam(4)
     with refused("INVALID", "learning"):
         kv.set_optimizer(starkv.SGD(float("nan")))
     with pytest.raises(TypeError, match="starkv.SGD"):
@@ -239,3 +244,11 @@ def test_compression(kv, compression, expected):
     for wrong in ({"type": "3bit"}, {"type": "2bit", "treshold": 1}, {}):
         with refused("INVALID", "compression"):
             kv.set_gradient_compression(wrong)
+
+
+def test_arguments_that_are_easy_to_confuse_must_be_named(kv):
+    assert starkv.SGD(0.5) == starkv.SGD(lr=0.5)
+    with pytest.raises(TypeError, match="SGD takes every argument after lr by its name"):
+        starkv.SGD(0.5, 0.9, 0.1)
+    with pytest.raises(TypeError, match="mean"):
+        kv.set_gradient_options(clip_value=1)

@@ -58,7 +58,7 @@ def test_a_rank_may_push_no_rows(kv):
 
 @pytest.mark.parametrize("lazy, expected", [(True, [0.9, 0.9]), (False, [0.81, 0.9])])
 def test_lazy_updates(kv, lazy, expected):
-    kv.set_optimizer(starkv.SGD(0.1, 0.9, lazy=lazy, gradient_scale=1 / kv.num_workers))
+    kv.set_optimizer(starkv.SGD(0.1, momentum=0.9, lazy=lazy, gradient_scale=1 / kv.num_workers))
     kv.init("w", np.ones((2, 1), np.float32))
     for row in (0, 1):
         kv.push("w", RowSparse((2, 1), [row], [[1]]))

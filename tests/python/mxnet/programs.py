@@ -266,7 +266,7 @@ class OnStarKV(Runner):
     def set_rule(self, rule):
         if rule.starkv:
             self.kv.set_optimizer(rule.starkv)
-            self.kv.set_gradient_options(clip_value=rule.clip)
+            self.kv.set_gradient_options(mean=False, clip_value=rule.clip)
         elif rule.updater:
             self.kv.set_updater(lambda key, gradient, value: rule.updater(gradient, value))
 

@@ -202,7 +202,7 @@ def test_what_an_updater_gets(theirs, ours):
         (Rule(("nag", dict(momentum=0.5, wd=0.5)),
               starkv.SGD(1, momentum=0.5, weight_decay=0.5, nesterov=True)),
          [(0.5, 0), (0.5, 0)], 0.625 * (1 - 0.375 - 0.0625), 0.625 * (1 - 0.375) - 0.0625),
-        (Rule(("adam", dict(beta2=0.75, epsilon=1)), starkv.Adam(1, (0.9, 0.75), eps=1)),
+        (Rule(("adam", dict(beta2=0.75, epsilon=1)), starkv.Adam(1, betas=(0.9, 0.75), eps=1)),
          [(1, 2)], 1 - 0.5 * 2 / (1 + 1), 1 - 2 / (2 + 1)),
         (Rule(("adagrad", dict(eps=9)), starkv.Adagrad(1, eps=9)),
          [(1, 4)], 1 - 4 / 5, 1 - 4 / (4 + 9)),
