@@ -4,7 +4,7 @@
 # shellcheck source=../programs/common.sh
 source "${top_srcdir:?run this through make check}/tests/programs/common.sh"
 
-! sanitized || skip "Python cannot load a library that has sanitizers"
+! sanitized || ${preloads_sanitizer:-false} || skip "Python cannot load a library that has sanitizers"
 
 # use_python numpy|torch|mxnet
 # Sets $python to an interpreter that has that package and pytest, and finds this build's starkv.
