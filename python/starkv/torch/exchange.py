@@ -17,7 +17,7 @@ from torch.autograd.graph import Node
 import starkv
 
 from .averaged import AveragedParameter, Census
-from .gradients import changed_error
+from .gradients import changed_error, is_inside_backward
 from .member import Member
 from .sharded import ShardedParameter
 
@@ -26,10 +26,6 @@ class Phase(enum.Enum):
     UNSENT = enum.auto()
     SENDING = enum.auto()
     SENT = enum.auto()
-
-
-def _is_inside_backward() -> bool:
-    return bool(torch._C._current_graph_task_id() >= 0)
 
 
 class Exchange:
@@ -66,7 +62,7 @@ class Exchange:
     # ---- Hooks ----
 
     def before_forward(self) -> None:
-        if self._end_is_queued and not _is_inside_backward():  # the last backward raised
+        if self._end_is_queued and not is_inside_backward():  # the last backward raised
             self._end_pass()
 
     def after_forward(self, outputs: list[Node]) -> None:

@@ -12,6 +12,10 @@ import starkv
 from . import uses
 
 
+def is_inside_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() >= 0)
+
+
 def changed_error(name: str) -> starkv.Error:
     return starkv.Error(
         f"the gradient of {name} was changed after backward had sent it. To clip by norm, write "

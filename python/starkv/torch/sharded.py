@@ -7,7 +7,7 @@ import torch
 import starkv
 
 from . import memory
-from .gradients import Loan
+from .gradients import Loan, is_inside_backward
 from .member import Member
 from .watch import Watch
 
@@ -165,8 +165,15 @@ class ShardedParameter(Member):
 
     def before_use(self) -> None:
         super().before_use()
-        if not self.is_table:
-            self.settle()
+        if self.is_table or not self.watch.is_closed:
+            return
+        if self.loan.is_locked and is_inside_backward() and torch.is_grad_enabled():
+            raise starkv.Error(
+                f"checkpoint() needs {self.name} again, but this backward has already updated it. "
+                "Leave update_in_backward off",
+                starkv.Status.STATE,
+            )
+        self.settle()
 
     def before_gradient(self) -> None:
         """A gradient proves a use. One that we have not seen is safe only before any update."""

@@ -6,6 +6,7 @@ import starkv.torch
 import torch
 from job import RANK
 from models import MLP, Sparse
+from torch.utils.checkpoint import checkpoint
 from trainers import ADAM, SGD, ByHand, StarKV, Trainer, both_forms, follows, optimizing
 
 pytestmark = pytest.mark.usefixtures("gloo")
@@ -246,3 +247,17 @@ def test_a_parameter_that_joins_the_model_later():
     trainer.optimizer.add_param_group({"params": trainer.model.last.parameters()})
     with pytest.raises(starkv.Error, match=r"last\.weight joined.*finish"):
         trainer.train(1)
+
+
+def test_update_in_backward_refuses_to_recompute_with_an_updated_weight():
+    class Reused(MLP):
+        def segment(self, x):
+            return (self.first(x) @ self.middle.weight.detach()).tanh()
+
+        def forward(self, x):
+            return self.last(self.middle(checkpoint(self.segment, x, use_reentrant=False)))
+
+    follows(model=Reused)
+    trainer = StarKV(Reused).start(update_in_backward=True)
+    with pytest.raises(starkv.Error, match=r"middle\.weight.*update_in_backward"):
+        trainer.backward()
