@@ -53,7 +53,9 @@ class Workload:
 
     def parallelize(self, mode: str) -> None:
         if mode in STARKV_MODES:
-            starkv.torch.parallelize(self.model, self.optimizer, mode == "in_backward")
+            starkv.torch.parallelize(
+                self.model, self.optimizer, update_in_backward=mode == "in_backward"
+            )
         elif mode == "ddp":
             self.network = DistributedDataParallel(self.model)
         elif tuned := TUNED_DDP.fullmatch(mode):

@@ -98,7 +98,9 @@ def main() -> None:
         start_gloo()
         network = torch.nn.parallel.DistributedDataParallel(model)
     else:
-        network, optimizer = starkv.torch.parallelize(model, optimizer, settings.update_in_backward)
+        network, optimizer = starkv.torch.parallelize(
+            model, optimizer, update_in_backward=settings.update_in_backward
+        )
 
     # All ranks draw the same global batch and take their own part of it, with their own dropout.
     sampler = torch.Generator().manual_seed(settings.seed)
