@@ -99,7 +99,8 @@ static void do_something(struct training training, struct random random, int ste
         OK(skv_key_set_optimizer(store, key, NULL));
         break;
     case 3:
-        OK(skv_store_set_compression(store, one_in(&random, 2) ? &codes : NULL));
+        if (store_family() != NCCL_STORES) /* which refuse it */
+            OK(skv_store_set_compression(store, one_in(&random, 2) ? &codes : NULL));
         break;
     case 4:
         OK(skv_overwrite(store, skv_key_str("adamw"),
