@@ -9,6 +9,7 @@ EXTRA_DIST += \
 	python/starkv/torch/gradients.py \
 	python/starkv/torch/member.py \
 	python/starkv/torch/memory.py \
+	python/starkv/torch/optimizer_hooks.py \
 	python/starkv/torch/optimizers.py \
 	python/starkv/torch/replica.py \
 	python/starkv/torch/sharded.py \

@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import torch
 from torch import nn
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import starkv
 
@@ -18,6 +15,7 @@ from . import broadcasts, forward, memory, optimizers, state
 from .averaged import AveragedParameter, Census
 from .exchange import Exchange
 from .member import Member, UseOrder
+from .optimizer_hooks import OptimizerHooks
 from .sharded import ShardedParameter
 
 
@@ -44,10 +42,7 @@ class Replica:
         self._options = options
         self._undo: list[Callable[[], object]] = []
         self._accumulators: list[object] = []
-        self._hidden: list[tuple[nn.Parameter, torch.Tensor | None]] = []
-        self._loading: dict[str, Any] = {}
-        # How many parameters each optimizer had when _check_optimizer() last passed it.
-        self._checked = weakref.WeakKeyDictionary[torch.optim.Optimizer, int]()
+        self._optimizer_hooks = OptimizerHooks(self)
 
         # An open step holds back all pushes to its store, so means need a store of their own.
         self._updates = starkv.create(options.store)
@@ -78,7 +73,7 @@ class Replica:
             Census(self._means, len(self.parameters)),
             self._options.update_in_backward,
             self._trainable,
-            self._settings,
+            self.settings,
             self._after_pass,
         )
         self._trainable()
@@ -93,7 +88,8 @@ class Replica:
             member.after_step()
         self._hook_frozen()
         self._hook_modules()
-        self._hook_optimizer()
+        self._optimizer_hooks.install()
+        self._undo.append(self._optimizer_hooks.remove)
 
     @property
     def sharded(self) -> dict[str, ShardedParameter]:
@@ -101,7 +97,7 @@ class Replica:
         return {name: each for name, each in members if isinstance(each, ShardedParameter)}
 
     def finish(self) -> None:
-        self.optimizer.state.update(self._plain_state())
+        self.optimizer.state.update(self._optimizer_hooks.plain_state())
         for member in self.sharded.values():
             member.settle()
         self._buffers.receive()
@@ -115,7 +111,7 @@ class Replica:
 
     # ---- Parameters ----
 
-    def _groups(self) -> dict[int, optimizers.Group]:
+    def groups(self) -> dict[int, optimizers.Group]:
         """By each parameter's id. Loading a state_dict replaces the groups."""
         groups = self.optimizer.param_groups
         return {id(parameter): group for group in groups for parameter in group["params"]}
@@ -125,7 +121,7 @@ class Replica:
             return None
         return optimizers.translate(self.optimizer, group, self._options.master_weights)
 
-    def _settings(self, members: list[ShardedParameter]) -> dict[str, starkv.Optimizer]:
+    def settings(self, members: list[ShardedParameter]) -> dict[str, starkv.Optimizer]:
         by_parameter: dict[int, starkv.Optimizer | None] = {}
         for group in self.optimizer.param_groups:
             by_parameter.update(dict.fromkeys(map(id, group["params"]), self._translate(group)))
@@ -150,8 +146,8 @@ class Replica:
         return [self.members[name] for name in names]
 
     def _enrol(self, names: list[str]) -> None:
-        self._checked.clear()
-        groups = self._groups()
+        self._optimizer_hooks.check_again()
+        groups = self.groups()
         embeddings = [
             each
             for each in self.model.modules()
@@ -170,7 +166,7 @@ class Replica:
                 state.check(name, parameter, entry)
                 member.create_key(settings)
                 self._undo.append(member.close)
-                state.deposit(member, settings, entry, self._rounding(parameter))
+                state.deposit(member, settings, entry, self.rounding(parameter))
                 self.optimizer.state.pop(parameter, None)
             else:
                 member = AveragedParameter(name, parameter, is_table, self._means, self.order)
@@ -194,7 +190,7 @@ class Replica:
             and memory.Layout(parameter).to_key(parameter).is_contiguous()
         )
 
-    def _rounding(self, parameter: nn.Parameter) -> torch.dtype | None:
+    def rounding(self, parameter: nn.Parameter) -> torch.dtype | None:
         """The type to which the parameter rounds the store's more exact weights, if it does."""
         if parameter.dtype == torch.float32 and self._options.compression:
             return torch.bfloat16 if self._options.compression == "bfloat16" else torch.float16
@@ -254,118 +250,3 @@ class Replica:
             self._buffers.send()
             if not self._sees_every_forward:
                 self._buffers.receive()
-
-    # ---- The optimizer ----
-
-    def _hook_optimizer(self) -> None:
-        optimizer = self.optimizer
-        hooks = [
-            register_optimizer_step_pre_hook(self._check_optimizer),
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
-            optimizer.register_state_dict_pre_hook(self._before_saving),
-            optimizer.register_state_dict_post_hook(self._forget_state),
-            optimizer.register_load_state_dict_pre_hook(self._before_loading),
-            optimizer.register_load_state_dict_post_hook(self._after_loading),
-        ]
-        self._undo += [hook.remove for hook in hooks]
-        if optimizers.is_known(optimizer):
-            vars(optimizer)["__getstate__"] = self._pickled_optimizer
-            self._undo.append(lambda: vars(optimizer).pop("__getstate__"))
-
-    @torch.compiler.disable
-    def _check_optimizer(self, optimizer: torch.optim.Optimizer, *_: object) -> None:
-        """Refuses the step of any optimizer that would apply a gradient of this rank alone."""
-        count = sum(len(group["params"]) for group in optimizer.param_groups)
-        if self._checked.get(optimizer) == count:
-            return
-        held = {id(each) for group in optimizer.param_groups for each in group["params"]}
-        # A wrapper, such as Lookahead, leaves the gradients to the optimizer that it holds.
-        is_ours = any(each is self.optimizer for each in [optimizer, *vars(optimizer).values()])
-        for name, member in () if is_ours else self.sharded.items():
-            if id(member.parameter) in held:
-                raise starkv.Error(
-                    f"the store updates {name} for the optimizer that parallelize() was given, so "
-                    "another would apply this rank's gradient and not the mean. To change "
-                    "optimizers, call starkv.torch.finish(model) and parallelize() again. To use "
-                    "both, pass update_on_store=False",
-                    starkv.Status.STATE,
-                )
-        strangers = held - set(map(id, self.parameters.values()))
-        for name, parameter in self.model.named_parameters():
-            if id(parameter) in strangers:
-                raise starkv.Error(
-                    f"{name} joined the model after parallelize(), so its gradient is not "
-                    "averaged. Call starkv.torch.finish(model) and parallelize() again",
-                    starkv.Status.STATE,
-                )
-        self._checked[optimizer] = count
-
-    def _before_step(
-        self, _: object, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-        """The optimizer's own step goes on to update what the store does not. Ours is its closure,
-        so that it comes after the caller's closure and hooks."""
-        closure = args[1] if len(args) > 1 else kwargs.get("closure")
-        if not optimizers.is_known(self.optimizer):
-            if closure is None:
-                self.exchange.step()
-            return None
-
-        def release_update() -> Any:
-            loss = closure() if closure else None
-            self.exchange.step()
-            for member in self.sharded.values():
-                self._hidden.append((member.parameter, member.parameter.grad))
-                member.parameter.grad = None
-            return loss
-
-        return args[:1], {**kwargs, "closure": release_update}
-
-    def _after_step(self, *_: object) -> None:
-        while self._hidden:
-            parameter, gradient = self._hidden.pop()
-            parameter.grad = gradient
-        self.order.next_step()
-        starkv.trace.step()
-
-    def _plain_state(self) -> dict[torch.Tensor, state.State]:
-        """What a plain optimizer would keep for the sharded parameters."""
-        groups = self._groups()
-        return {
-            each.parameter: state.as_torch_keeps_it(
-                entry, each.parameter, groups.get(id(each.parameter), {})
-            )
-            for each in self.sharded.values()
-            if (entry := state.fetch(each, with_master=False))
-        }
-
-    def _pickled_optimizer(self) -> dict[str, Any]:
-        fields = type(self.optimizer).__getstate__(self.optimizer)
-        return {**fields, "state": fields["state"] | self._plain_state()}
-
-    def _before_saving(self, _: object) -> None:
-        for member in self.sharded.values():
-            entry = state.fetch(member, with_master=self._rounding(member.parameter) is not None)
-            if entry:
-                self.optimizer.state[member.parameter] = entry
-
-    def _forget_state(self, *_: object) -> None:
-        for member in self.sharded.values():
-            self.optimizer.state.pop(member.parameter, None)
-
-    def _before_loading(self, _: object, state_dict: dict[str, Any]) -> None:
-        """Takes the entries before PyTorch rounds them to their parameters' types."""
-        saved = [number for group in state_dict["param_groups"] for number in group["params"]]
-        numbers = dict(zip(self._groups(), saved))
-        self._loading = {}
-        for name, member in self.sharded.items() if len(saved) == len(self._groups()) else ():
-            self._loading[name] = state_dict["state"].get(numbers.get(id(member.parameter)), {})
-            state.check(name, member.parameter, self._loading[name])
-
-    def _after_loading(self, _: object) -> None:
-        entries, self._loading = self._loading, {}
-        settings = self._settings(list(self.sharded.values()))
-        for name, member in self.sharded.items():
-            state.deposit(member, settings[name], entries[name], self._rounding(member.parameter))
-        self._forget_state()
