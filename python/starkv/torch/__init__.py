@@ -30,8 +30,8 @@ _replicas: dict[int, Replica] = {}
 def parallelize(
     model: _Model,
     optimizer: _Optimizer,
-    *,
     update_in_backward: bool = False,
+    *,
     update_on_store: bool = True,
     broadcast_buffers: bool = True,
     master_weights: bool = False,
