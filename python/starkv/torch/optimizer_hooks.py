@@ -136,11 +136,12 @@ class OptimizerHooks:
     def _before_loading(self, _: object, state_dict: dict[str, Any]) -> None:
         """Takes the entries before PyTorch rounds them to their parameters' types."""
         saved = [number for group in state_dict["param_groups"] for number in group["params"]]
-        numbers = dict(zip(self._replica.groups(), saved))
+        present = self._replica.groups()
         self._loading = {}
-        for name, member in (
-            self._replica.sharded.items() if len(saved) == len(self._replica.groups()) else ()
-        ):
+        if len(saved) != len(present):  # PyTorch goes on to refuse it
+            return
+        numbers = dict(zip(present, saved))
+        for name, member in self._replica.sharded.items():
             self._loading[name] = state_dict["state"].get(numbers.get(id(member.parameter)), {})
             state.check(name, member.parameter, self._loading[name])
 
