@@ -53,7 +53,7 @@ class Exchange:
         self._postponed: list[ShardedParameter] = []
         self._settings_in_backward: dict[str, starkv.Optimizer] = {}
         self._commit_options: dict[str, Any] = {}
-        self._clipped_by = 1.0  # which the store applies, and `.grad` does not show
+        self._clipped_by = 1.0  # which `.grad` shows only after the commit
 
     @property
     def sharded(self) -> list[ShardedParameter]:
@@ -151,8 +151,6 @@ class Exchange:
     def _withdraw(self) -> None:
         if not self._update_in_backward:
             self._store.commit_step(skip=True)
-            for member in self.sharded if self._clipped_by < 1 else ():
-                member.scale_gradient(self._clipped_by)
         elif self.sharded:
             raise starkv.Error(
                 "with update_in_backward, backward has already applied its gradients, and "
@@ -160,6 +158,12 @@ class Exchange:
                 "batches, leave update_in_backward off",
                 starkv.Status.STATE,
             )
+        self._after_commit()
+
+    def _after_commit(self) -> None:
+        """The caller may go on to add to a clipped gradient, or to apply it again."""
+        for member in self.sharded if self._clipped_by < 1 else ():
+            member.scale_gradient(self._clipped_by)
         self._commit_options, self._clipped_by = {}, 1.0
         self._phase = Phase.UNSENT
 
@@ -211,9 +215,8 @@ class Exchange:
             if not self._commit_options.get("skip"):
                 for member in sorted(sharded, key=lambda each: -each.priority):
                     member.expect_update()
-        self._phase = Phase.UNSENT
+        self._after_commit()
         self._active = {}
-        self._commit_options, self._clipped_by = {}, 1.0
         for member in sharded:
             member.after_step()
         if self._update_in_backward and settings != self._settings_in_backward:

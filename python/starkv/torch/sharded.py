@@ -131,7 +131,7 @@ class ShardedParameter(Member):
         return starkv.NO_GRADIENT if value is None else value
 
     def scale_gradient(self, factor: float) -> None:
-        """The one that was sent and withdrawn, unless the caller has dropped it."""
+        """The one that was sent, unless the caller has dropped it."""
         gradient = self.parameter.grad
         if gradient is not None and self.loan.is_intact(gradient):
             self.loan.take_back()

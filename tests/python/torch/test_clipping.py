@@ -115,3 +115,15 @@ def test_clipping_after_each_of_several_backward_passes():
             trainer.update()
 
     follows(loop)
+
+
+@pytest.mark.parametrize("optimizer", [SGD, some_groups_off_the_store], ids=["sharded", "mixed"])
+def test_gradients_that_outlive_their_step_stay_clipped(optimizer):
+    def loop(trainer):
+        for _ in range(3):
+            trainer.backward()
+            trainer.note(trainer.clip(0.2))
+            trainer.update()
+        trainer.update()
+
+    follows(loop, optimizer=optimizer)
